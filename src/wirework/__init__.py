@@ -1,0 +1,1 @@
+"""A visual builder and runtime for LLM agent flows."""

@@ -1,0 +1,1 @@
+"""The agent port and the runtimes behind it."""

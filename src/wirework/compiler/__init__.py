@@ -1,0 +1,1 @@
+"""Validation, and the immutable plan that a valid flow compiles to."""

@@ -1,0 +1,1 @@
+"""Documents, types, messages, expressions and problems."""

@@ -1,0 +1,17 @@
+"""How a node fails."""
+
+
+class NodeError(Exception):
+    """A failure with a code. The message names the cause and the remedy."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class OutcomeUnknown(Exception):
+    """Raised inside a side effect that may or may not have happened, so that it is not repeated unasked."""

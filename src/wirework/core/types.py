@@ -1,0 +1,135 @@
+"""Data types: which wires fit, and what happens to a value on the way."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from wirework.core.errors import NodeError
+from wirework.core.values import preview, text_of
+
+ANY = "any"
+ANY_SOURCE = "*"
+LINK = "link"
+STRUCTURAL_TYPES = frozenset({"agent", "tools", "callback", "callable"})
+RESERVED_TYPES = frozenset({"file"})
+
+_SPELLINGS = {"str": "string", "bool": "boolean", "*": ANY}
+
+_FITS = frozenset(
+    {
+        ("list", "json"),
+        ("dict", "json"),
+        ("json", "list"),
+        ("json", "dict"),
+        ("callable", "tools"),
+        ("callable", "callback"),
+    }
+)
+CONVERSIONS = frozenset(
+    {
+        ("string", "messages"),
+        ("messages", "string"),
+        ("int", "float"),
+        ("agent", "tools"),
+        *((kind, "string") for kind in ("int", "float", "boolean", "json", "list", "dict")),
+    }
+)
+
+
+def canonical(data_type: str) -> str:
+    return _SPELLINGS.get(data_type, data_type)
+
+
+def is_data(data_type: str) -> bool:
+    return data_type != LINK and data_type not in STRUCTURAL_TYPES
+
+
+def fits(given: str, wanted: str) -> bool:
+    """Whether a wire needs no conversion. Both types are canonical."""
+    if ANY in (given, wanted):
+        return is_data(given) and is_data(wanted)
+    return given == wanted or (given, wanted) in _FITS
+
+
+def arrives_as(given: str, accepted: Sequence[str], coerce: bool) -> str | None:
+    """The type that a port receives a wire as, or None if it refuses the wire."""
+    if any(fits(given, wanted) for wanted in accepted):
+        return given
+    return next((wanted for wanted in accepted if coerce and (given, wanted) in CONVERSIONS), None)
+
+
+def refusals(
+    sources: Collection[str], given: str, accepted_sources: Sequence[str], accepted_types: Sequence[str], coerce: bool
+) -> list[str]:
+    """Why a port refuses a wire; nothing if it takes it."""
+    reasons = []
+    if ANY_SOURCE not in accepted_sources:
+        listed = json.dumps(list(accepted_sources), ensure_ascii=False)
+        refused = (source for source in sorted(sources) if source not in accepted_sources)
+        reasons += [f'Source type "{source}" not in accepted sources {listed}' for source in refused]
+    if arrives_as(given, [canonical(kind) for kind in accepted_types], coerce) is None:
+        listed = json.dumps(list(accepted_types), ensure_ascii=False)
+        reasons.append(f'Data type "{given}" not in accepted types {listed}')
+    return reasons
+
+
+def is_messages(value: Any) -> bool:
+    return isinstance(value, list) and all(
+        isinstance(item, dict) and isinstance(item.get("role"), str) and "content" in item for item in value
+    )
+
+
+_KINDS: dict[type, str] = {str: "string", bool: "boolean", int: "int", float: "float", list: "list", dict: "dict"}
+
+
+def type_of(value: Any) -> str:
+    return "string" if isinstance(value, str) else _KINDS.get(type(value), "json")
+
+
+def holds(value: Any, data_type: str) -> bool:
+    """Whether a value is of a type. A type of the user's own naming holds any JSON."""
+    match data_type:
+        case "string" | "model":
+            return isinstance(value, str)
+        case "int" | "float" | "boolean" | "list" | "dict":
+            return type_of(value) == data_type
+        case "messages":
+            return is_messages(value)
+    return True
+
+
+def adapt(value: Any, given: str, accepted: Sequence[str], coerce: bool) -> Any:
+    """The value as a port of the accepted types receives it. `given` is the type that its wire declares."""
+    for wanted in accepted:
+        if holds(value, wanted):
+            return value
+    kind = "messages" if given == "messages" and is_messages(value) else type_of(value)
+    # JSON has one kind of number, so a whole float is an int, and a wire that says float may carry one.
+    if kind == "float" and "int" in accepted and value.is_integer():
+        return int(value)
+    if kind == "int" and "float" in accepted and (coerce or given in ("float", ANY)):
+        return _to_float(value)
+    for wanted in accepted:
+        if coerce and (kind, wanted) in CONVERSIONS:
+            return _convert(value, kind, wanted)
+    remedy = " Convert it with an expression such as {{ input | float }} or {{ input | from_json }}."
+    raise NodeError(
+        "type-mismatch",
+        f"takes {' or '.join(accepted)}, but got {'null' if value is None else f'{kind} ({preview(value)})'}."
+        + (remedy if kind == "string" else ""),
+    )
+
+
+def _to_float(number: int) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        raise NodeError("type-mismatch", "takes float, but got a number too large for one.") from None
+
+
+def _convert(value: Any, kind: str, wanted: str) -> Any:
+    if wanted == "messages":
+        return [{"role": "user", "content": value}]
+    if kind == "messages":
+        return text_of(value[-1]["content"]) if value else ""
+    return text_of(value)

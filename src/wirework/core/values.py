@@ -1,0 +1,127 @@
+"""Plain JSON values: their text, their truth and their limits."""
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import json
+import pathlib
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from wirework.core import limits
+from wirework.core.errors import NodeError
+
+_FALSE_TEXTS = frozenset({"", "false", "no", "0"})
+
+
+def _json_form(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, decimal.Decimal | uuid.UUID | pathlib.PurePath):
+        return str(value)
+    raise TypeError(f"a Python {type(value).__name__} has no JSON form")
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_json_form).encode
+
+
+def json_text(value: Any) -> str:
+    """Compact JSON, with characters kept as they are."""
+    try:
+        return _encode(value)
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError) as error:
+        remedy = "Use text, finite numbers, booleans, null, lists and objects."
+        raise NodeError("type-mismatch", f"The value is not JSON: {error}. {remedy}") from None
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else json_text(value)
+
+
+def _refuse_constant(name: str) -> Any:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _finite_float(text: str) -> float:
+    number = float(text)
+    return number if number - number == 0 else _refuse_constant(text)  # type: ignore[no-any-return]
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite_float).decode
+
+
+def parse_json(text: str) -> Any:
+    """Strict JSON from outside. Raises ValueError, or NodeError past the nesting limit."""
+    try:
+        value = _decode(text)
+    except RecursionError:
+        raise _too_deep() from None
+    check_nesting(value, text)
+    return value
+
+
+def is_true(value: Any) -> bool:
+    """The truth of a condition. Models answer "No." as often as "false"."""
+    if isinstance(value, str):
+        return value.strip().removesuffix(".").rstrip().lower() not in _FALSE_TEXTS or value.strip() == "."
+    return bool(value)
+
+
+def utf8_size_exceeds(text: str, limit: int) -> bool:
+    if len(text) * 4 <= limit:
+        return False
+    return len(text) > limit or len(text.encode("utf-8", "surrogatepass")) > limit
+
+
+def too_large() -> NodeError:
+    size = limits.VALUE_BYTES // limits.MB
+    return NodeError("limit-exceeded", f"A value is larger than {size} MB. Pass less, or split it in a loop.")
+
+
+def check_size(text: str) -> None:
+    if utf8_size_exceeds(text, limits.VALUE_BYTES):
+        raise too_large()
+
+
+def check_nesting(value: Any, text: str) -> None:
+    """`text` is the value's JSON, which rules most values out without a walk."""
+    if text.count("[") + text.count("{") <= limits.NESTING:
+        return
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(limits.NESTING):
+        children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
+        level = [child for child in children if isinstance(child, list | dict)]
+        if not level:
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> NodeError:
+    return NodeError("limit-exceeded", f"A value is nested more than {limits.NESTING} levels deep. Flatten it.")
+
+
+def copy_of(value: Any) -> Any:
+    """A deep copy of a JSON value."""
+    if type(value) is dict:
+        return {key: copy_of(item) for key, item in value.items()}
+    if type(value) is list:
+        return [copy_of(item) for item in value]
+    return value
+
+
+def preview(value: Any, length: int = 60) -> str:
+    """A value cut short for an error message. Text is left out whole, as a cut could split a secret."""
+    text = json_text(value[: length + 1] if isinstance(value, str) else value)
+    return text if len(text) <= length else f"a long {'text' if isinstance(value, str) else 'value'}"

@@ -1,0 +1,1 @@
+"""Runs a plan for one turn. It knows no node type, model, SQL or HTTP."""

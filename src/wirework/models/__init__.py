@@ -1,0 +1,1 @@
+"""Chat models behind one interface. A provider's library is imported when it is first used."""

@@ -1,0 +1,1 @@
+"""A project at work: settings, secrets, flows and runs."""

@@ -1,0 +1,1 @@
+"""What a node is declared with, and what it is given when it runs."""

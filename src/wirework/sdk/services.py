@@ -1,0 +1,55 @@
+"""What nodes need from the project that they run in. The runtime supplies it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderSettings:
+    """An OpenAI-compatible server, or another address for a built-in provider."""
+
+    base_url: str | None = None
+    api_key_env: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The contents of `wirework.toml`."""
+
+    model: str | None = None
+    keep_days: float = 30
+    providers: Mapping[str, ProviderSettings] = field(default_factory=dict)
+    allow_hosts: tuple[str, ...] = ()
+
+
+class Services(Protocol):
+    """One run's view of its project."""
+
+    @property
+    def root(self) -> Path: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def default_model(self) -> str | None: ...
+
+    def variable(self, name: str) -> str | None:
+        """A setting that is no secret, from the environment, then `.env`."""
+
+    def secret(self, name: str) -> str | None:
+        """Like `variable`, and from now on the value is masked in all that the run shows or stores."""
+
+    def hide(self, name: str, value: str) -> None:
+        """Mask a credential that is a part of a variable, such as the password in a URL."""
+
+    def environment(self) -> Mapping[str, str]:
+        """The whole environment for a process that runs the project's code."""
+
+    async def recall(self, owner: str, turns: int) -> list[Any]:
+        """What `owner` remembered in the session's last turns, oldest first, one entry a turn."""
+
+    async def conversation(self, turns: int) -> list[dict[str, Any]]:
+        """The last turns as `messages`: those that the caller sent along, else the session's."""

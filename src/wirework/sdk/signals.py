@@ -1,0 +1,48 @@
+"""What travels up from a node that did not complete, and what comes back to one that paused."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from wirework.core.errors import NodeError
+from wirework.core.json_object import JsonObject
+
+PendingKind = Literal["approval", "tool", "outcome-unknown"]
+
+
+class Pending(JsonObject):
+    """A question that a run waits on."""
+
+    id: str
+    kind: PendingKind
+    node: str
+    question: str
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    approved: bool
+    has_value: bool = False
+    """Tells an answer of null from an answer with no value."""
+    value: Any = None
+    comment: str | None = None
+
+
+class Paused(BaseException):
+    """The node cannot go on without answers. Like a cancellation, it passes `except Exception`."""
+
+    def __init__(self, pending: Iterable[Pending]) -> None:
+        super().__init__()
+        self.pending = list(pending)
+
+
+class NodeFailure(NodeError):
+    """An error that has been placed at the path of the node where it happened."""
+
+    def __init__(self, code: str, message: str, node: str | None) -> None:
+        super().__init__(code, message)
+        self.node = node
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message, "node": self.node}
