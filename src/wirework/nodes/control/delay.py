@@ -1,0 +1,31 @@
+"""The Delay node."""
+
+import asyncio
+from typing import Any
+
+from wirework.sdk.context import Context
+from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.unit import FlowUnit
+
+
+class Delay(FlowUnit):
+    """Wait, then hand the input on. Other branches keep running.
+
+    Example: `seconds: 1.5`
+    """
+
+    UNIT_ID = "delay"
+    UI_LABEL = "Delay"
+    CATEGORY = "Control"
+    KEYWORDS = ("wait", "sleep", "timer", "throttle")
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        seconds = FieldDefinition(
+            "seconds", "Seconds", "float", required=True, minimum=0, description="How long to wait."
+        )
+        return UISchema(outputs=[PortDefinition("output", "Output", cls.UNIT_ID, passes_input=True)], fields=[seconds])
+
+    async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        await asyncio.sleep(config["seconds"])
+        return {"output": inputs.get("input")}

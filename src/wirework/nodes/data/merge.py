@@ -1,0 +1,58 @@
+"""The Merge node."""
+
+from typing import Any
+
+from wirework.core.messages import StandardMessage
+from wirework.sdk.context import Context
+from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.unit import FlowUnit, KnownFields
+
+_OUTPUT_TYPES = {"list": "list", "object": "dict", "text": "string"}
+
+
+class Merge(FlowUnit):
+    """Gather the values of several wires into one, in edge order. Dead wires are left out.
+
+    Example: with `mode: object`, wires from the nodes a and b give `{"a": …, "b": …}`. If one node delivers on
+    several wires, its key holds the list of their values.
+    """
+
+    UNIT_ID = "merge"
+    UI_LABEL = "Merge"
+    CATEGORY = "Data"
+    KEYWORDS = ("join", "combine", "collect", "gather", "concatenate")
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        values = PortDefinition(
+            "input", "Values", accepted_sources=["*"], multiple=True, coerce=True, description="Takes many wires."
+        )
+        mode = FieldDefinition(
+            "mode",
+            "Mode",
+            "string",
+            "list",
+            options=list(_OUTPUT_TYPES),
+            description="A list, an object keyed by source node, or the texts joined by a blank line.",
+        )
+        return UISchema([values], [PortDefinition("output", "Output", cls.UNIT_ID, "any")], [mode])
+
+    def ports(self, config: KnownFields) -> UISchema | None:
+        if "mode" not in config:
+            return None
+        data_type = _OUTPUT_TYPES.get(str(config["mode"]), "any")
+        return UISchema(outputs=[PortDefinition("output", "Output", self.UNIT_ID, data_type)])
+
+    async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        if config["mode"] == "object":
+            return {"output": _by_source(context.messages["input"])}
+        if config["mode"] == "text":
+            return {"output": "\n\n".join(message.content for message in context.messages["input"])}
+        return {"output": inputs["input"]}
+
+
+def _by_source(messages: list[StandardMessage]) -> dict[str, Any]:
+    delivered: dict[str, list[Any]] = {}
+    for message in messages:
+        delivered.setdefault(str(message.source_node), []).append(message.value)
+    return {source: values[0] if len(values) == 1 else values for source, values in delivered.items()}

@@ -1,0 +1,35 @@
+"""The Variable node."""
+
+from typing import Any
+
+from wirework.core import types
+from wirework.sdk.context import Context
+from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.unit import FlowUnit, KnownFields
+
+
+class Variable(FlowUnit):
+    """Hold one value that several nodes share. Its output has the type of what it holds.
+
+    Example: `value: 0.2`, wired to the temperature of two models.
+    """
+
+    UNIT_ID = "variable"
+    UI_LABEL = "Variable"
+    CATEGORY = "Data"
+    KEYWORDS = ("constant", "value", "setting", "number")
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        value = FieldDefinition("value", "Value", control="json", description="Text, a number or any other JSON.")
+        return UISchema(outputs=[PortDefinition("value", "Value", cls.UNIT_ID, types.ANY)], fields=[value])
+
+    def ports(self, config: KnownFields) -> UISchema | None:
+        if "value" not in config:
+            return None
+        value = config["value"]
+        data_type = "messages" if value and types.is_messages(value) else types.type_of(value)
+        return UISchema(outputs=[PortDefinition("value", "Value", self.UNIT_ID, data_type)])
+
+    async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        return {"value": config["value"]}

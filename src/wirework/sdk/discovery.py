@@ -1,0 +1,117 @@
+"""Finding custom nodes: in installed packages, and in a project's `wirework_nodes/` folder."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+from wirework.core.problems import Problem
+from wirework.sdk.project_imports import PACKAGE, project_imports
+from wirework.sdk.registry import Registry, unit_of
+from wirework.sdk.unit import FlowUnit
+
+ENTRY_POINT_GROUP = "wirework.nodes"
+
+
+def discover(registry: Registry, root: Path | None) -> None:
+    """Add every custom node to the registry. One that is broken becomes a warning, and the others still load."""
+    for entry in sorted(importlib.metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        subject = f'The installed node package "{entry.name}" ({entry.value})'
+        with _reporting(registry, subject, None), contextlib.redirect_stdout(sys.stderr):
+            _add_all(registry, entry.load(), None)
+    if root is not None and (root / PACKAGE).is_dir():
+        _discover_project(registry, root.resolve())
+
+
+def _discover_project(registry: Registry, root: Path) -> None:
+    files = sorted(file for file in (root / PACKAGE).glob("*.py") if not file.name.startswith("."))
+    with project_imports(root) as load, contextlib.redirect_stdout(sys.stderr):
+        # The package's own file goes first, since the others may import from it.
+        for file in sorted(files, key=lambda file: file.stem != "__init__"):
+            name = file.relative_to(root).as_posix()
+            with _reporting(registry, f"The custom nodes in {name}", root, name):
+                _add_all(registry, load(file), root)
+
+
+def _add_all(registry: Registry, found: object, root: Path | None) -> None:
+    if isinstance(found, list | tuple):
+        for entry in found:
+            _add_all(registry, entry, root)
+        return
+    for declared in _declarations(found) if isinstance(found, ModuleType) else [found]:
+        file, line = _place_of(declared, root)
+        with _reporting(registry, f'The custom node "{getattr(declared, "__name__", declared)}"', root, file, line):
+            registry.add(declared, file=file, line=line)
+
+
+def _declarations(module: ModuleType) -> Iterator[object]:
+    """The nodes that a module defines or imports, without the classes that only serve as bases."""
+    for value in list(vars(module).values()):
+        unit = unit_of(value)
+        if unit is None or unit.__module__.startswith("wirework."):
+            continue
+        if "UNIT_ID" in vars(unit) or _forgot_its_type(unit):
+            yield value
+
+
+def _forgot_its_type(unit: type[FlowUnit]) -> bool:
+    is_whole = all(any(name in vars(base) for base in unit.__mro__ if base is not FlowUnit) for name in _METHODS)
+    return is_whole and not (hasattr(unit, "UNIT_ID") or unit.__subclasses__() or unit.__name__.startswith("_"))
+
+
+_METHODS = ("setup_interface", "run_process")
+
+
+def _place_of(declared: object, root: Path | None) -> tuple[str | None, int | None]:
+    if not callable(declared):
+        return None, None
+    try:
+        source = inspect.unwrap(declared)
+        return _shown(inspect.getfile(source), root), inspect.getsourcelines(source)[1]
+    except (OSError, TypeError, SyntaxError):
+        return None, None
+
+
+def _shown(file: str, root: Path | None) -> str:
+    return Path(file).relative_to(root).as_posix() if root and Path(file).is_relative_to(root) else file
+
+
+@contextlib.contextmanager
+def _reporting(
+    registry: Registry, subject: str, root: Path | None, file: str | None = None, line: int | None = None
+) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        file, line = _blame(error, root) or (file, line)
+        reason = error.msg if isinstance(error, SyntaxError) else str(error)
+        cause = f"{type(error).__name__}: {reason}" if reason else type(error).__name__
+        if isinstance(error, SystemExit):
+            cause = f"it calls sys.exit({reason}) when it is imported. Remove that call."
+        message = f"{subject} could not be loaded: {cause}"
+        registry.problems.append(Problem("bad-code", message, severity="warning", file=file, line=line))
+
+
+def _blame(error: BaseException, root: Path | None) -> tuple[str, int | None] | None:
+    """The innermost line of the author's own code."""
+    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    lines: list[tuple[str, int | None]] = [
+        (code.co_filename, line) for code, line in places if root or code.co_name == "<module>"
+    ]
+    if isinstance(error, SyntaxError) and error.filename:
+        lines.append((error.filename, error.lineno))
+    own = [(_shown(file, root), line) for file, line in lines if root is None or _is_own(Path(file), root)]
+    return own[-1] if own else None
+
+
+def _is_own(file: Path, root: Path) -> bool:
+    """A virtual environment, or Wirework itself, may lie inside the project."""
+    is_library = "site-packages" in file.relative_to(root).parts if file.is_relative_to(root) else True
+    return not is_library and not file.is_relative_to(Path(__file__).parents[1])
