@@ -1,0 +1,61 @@
+"""From `provider:name` to a model. Importing this imports no model library."""
+
+from collections.abc import Iterable
+
+from wirework.core.errors import NodeError
+from wirework.core.problems import suggest
+from wirework.models.chat import ChatModel
+from wirework.models.endpoints import BUILT_IN
+from wirework.models.hosted import HostedModel
+from wirework.sdk.services import Services
+
+CREDENTIAL_NAMES: tuple[str, ...] = tuple(name for provider in BUILT_IN.values() for name in provider.key_variables)
+DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+_PROVIDERS = (*BUILT_IN, "gemini", "local")
+_FAMILIES = {"gpt-": "openai", "claude-": "anthropic", "gemini-": "google"}
+
+
+def get_model(reference: str, services: Services) -> ChatModel:
+    """Cheap: keys are read, and libraries imported, when the model is called."""
+    if fault := reference_fault(reference, services.settings.providers):
+        raise NodeError("model-error", fault)
+    provider, name = _split(reference)
+    if provider == "local":
+        from wirework.models.local.model import LocalModel
+
+        return LocalModel(name or DEFAULT_LOCAL_MODEL, services)
+    return HostedModel("google" if provider == "gemini" else provider, name, services)
+
+
+def reference_fault(reference: str, provider_names: Iterable[str] | None) -> str | None:
+    """Why this names no model, or None. Without `provider_names`, the project's own, any provider passes."""
+    provider, name = _split(reference)
+    if provider == "local":
+        return None
+    known = [*_PROVIDERS, *(provider_names or ())]
+    if not name and provider in known:
+        return f'The model "{reference}" has no name. Write it as "{provider}:NAME".'
+    if not provider or not name:
+        return f'The model "{reference}" must be written as provider:name.{_likely_form(provider or name)}'
+    if provider_names is None or provider in known:
+        return None
+    return (
+        f'The model "{reference}" has an unknown provider, "{provider}".{suggest(provider, known, "providers")}'
+        f" An OpenAI-compatible server is added as [providers.{provider}] in wirework.toml."
+    )
+
+
+def _split(reference: str) -> tuple[str, str]:
+    provider, _, name = reference.partition(":")
+    return provider.strip(), name.strip()
+
+
+def _likely_form(text: str) -> str:
+    head, _, rest = text.partition("/")
+    if rest and head in _PROVIDERS:
+        return f' Did you mean "{head}:{rest}"?'
+    for prefix, provider in _FAMILIES.items():
+        if text.startswith(prefix):
+            return f' Did you mean "{provider}:{text}"?'
+    return suggest(text, ["local"]) or ' For example: "openai:gpt-5-mini", "ollama:llama3.2" or "local".'
