@@ -1,0 +1,152 @@
+"""Reads YAML 1.2 from the events of libyaml's parser. Its composer recurses in C, and deep nesting would crash it."""
+
+import re
+from typing import Any
+
+import yaml
+from yaml import events
+from yaml.cyaml import CParser
+from yaml.reader import ReaderError
+
+from wirework.core import limits
+from wirework.core.reading import hints
+from wirework.core.reading.anchors import Anchors
+from wirework.core.reading.disguise import Disguise
+from wirework.core.reading.report import Report, quoted
+from wirework.core.reading.scalars import plain_value
+from wirework.core.reading.tree import MERGE, Tree
+
+_CORE = "tag:yaml.org,2002:"
+_TAGGED_TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
+_OPENING = (events.MappingStartEvent, events.SequenceStartEvent)
+_CLOSING = (events.MappingEndEvent, events.SequenceEndEvent)
+_IDLE_TAB = re.compile(r" *\t[ \t]*(?:#.*)?")
+_SECOND_READINGS = 2 * limits.MB
+
+
+def read_yaml(text: str, report: Report, max_nodes: int | None) -> Tree:
+    budget = _SECOND_READINGS
+    while True:
+        reader = _Reader(text, Tree(report, max_nodes))
+        try:
+            return reader.read()
+        except ReaderError:
+            report.stop("bad-file", *hints.control_character(text))
+        except yaml.MarkedYAMLError as error:
+            lines = text.split("\n")
+            at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+            if budget < 0 or not _IDLE_TAB.fullmatch(lines[at]):
+                message, line = hints.yaml_mistake(lines, error)
+                report.problems[:] = [problem for problem in report.problems if problem.line != line]
+                report.stop("bad-file", message, line)
+        # YAML 1.2 allows tabs on a blank or comment line, and libyaml does not. Only it knows which lines those are.
+        lines[at] = ""
+        text, budget = "\n".join(lines), budget - len(text) - 1000
+        report.problems.clear()
+
+
+class _Reader:
+    def __init__(self, text: str, tree: Tree) -> None:
+        self._text = text
+        self._tree = tree
+        self._report = tree.report
+        self._disguise = Disguise(text)
+        self._next: Any = CParser(self._disguise.text).get_event
+        self._anchors = Anchors(tree, len(text.encode()))
+        self._opened: list[Any] = []
+
+    def read(self) -> Tree:
+        found = False
+        while (event := self._next()) is not None:
+            if type(event) is not events.DocumentStartEvent:
+                continue
+            first = self._next()
+            if type(first) is events.ScalarEvent and not first.value and not first.style:
+                continue
+            if found:
+                message = 'A second YAML document begins here. Remove the "---", or give each document its own file.'
+                self._report.stop("bad-file", message, event.start_mark.line + 1)
+            found = True
+            self._document(first)
+        return self._tree
+
+    def _document(self, event: Any) -> None:
+        next_event, opened = self._next, self._opened
+        while (kind := type(event)) is not events.DocumentEndEvent:
+            line = event.start_mark.line + 1
+            if kind is events.ScalarEvent:
+                self._scalar(event, line)
+            elif kind in _OPENING:
+                self._open(event, line)
+            elif kind in _CLOSING:
+                value, places = self._tree.close()
+                if anchor := opened.pop().anchor:
+                    self._anchors.define(anchor, value, places)
+            else:
+                self._anchors.use(event.anchor, line)
+            event = next_event()
+
+    def _scalar(self, event: Any, line: int) -> None:
+        tree, text, style = self._tree, event.value, event.style
+        if self._disguise.in_use:
+            text = self._disguise.undo(text, style == '"')
+        if not style and not text.isascii():
+            structural = tree.wants_key or tree.key is None or line != tree.key_line
+            if structural and (message := hints.pasted_structure(text, tree.wants_key)):
+                self._report.stop("bad-file", message, line)
+        detail: Any = line + 1 if style == "|" else None
+        value = self._tagged(event, text, line) if event.tag else text
+        if tree.wants_key:
+            tree.add_key(MERGE if text == "<<" and not style and event.tag in (None, _CORE + "merge") else text, line)
+        else:
+            if not style and not event.tag:
+                value = plain_value(text, self._report, line)
+            if value is not text and value is not None:
+                detail = text
+            tree.add(value, detail, line)
+        if event.anchor:
+            self._anchors.define(event.anchor, value, detail)
+
+    def _tagged(self, event: Any, text: str, line: int) -> Any:
+        name = event.tag.removeprefix(_CORE)
+        if name in _TAGGED_TYPES:
+            value = plain_value(text, self._report, line)
+            if type(value) in _TAGGED_TYPES[name]:
+                return value
+            self._report.add("bad-file", f"{quoted(text)} does not fit its tag !!{name}. Remove the tag.", line)
+        elif name not in ("!", "str", "merge"):
+            self._refuse_tag(event.tag, line)
+        return text
+
+    def _refuse_tag(self, tag: str, line: int) -> None:
+        name = quoted(tag.replace(_CORE, "!!"))
+        message = f'The YAML tag {name} is not supported. Remove it, or put text that begins with "!" in quotes.'
+        self._report.add("bad-file", message, line)
+
+    def _open(self, event: Any, line: int) -> None:
+        if self._tree.wants_key:
+            self._unquoted_expression(event, line)
+            return
+        is_mapping = type(event) is events.MappingStartEvent
+        if event.tag and event.tag not in ("!", _CORE + ("map" if is_mapping else "seq")):
+            self._refuse_tag(event.tag, line)
+        if event.anchor:
+            self._anchors.begin(event.anchor)
+        self._opened.append(event)
+        self._tree.open(is_mapping, line)
+
+    def _unquoted_expression(self, key: Any, line: int) -> None:
+        """YAML sees in `{{input}}` a mapping whose key is a mapping. It is reported, then taken as its text."""
+        outer = self._opened.pop()
+        if type(key) is not events.MappingStartEvent or not key.flow_style:
+            self._report.stop("bad-file", "A key must be text, not a list or a mapping. Put it in quotes.", line)
+        if not outer.flow_style:
+            self._report.stop("bad-file", hints.UNQUOTED_EXPRESSION, line)
+        self._report.add("bad-file", hints.UNQUOTED_EXPRESSION, line)
+        depth, event = 2, key
+        while depth:
+            event = self._next()
+            depth += (type(event) in _OPENING) - (type(event) in _CLOSING)
+            if depth > limits.NESTING:
+                self._report.too_deep(line)
+        self._tree.add(self._text[outer.start_mark.index : event.end_mark.index], None, self._tree.abandon())

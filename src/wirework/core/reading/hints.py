@@ -1,0 +1,122 @@
+"""Turns a parser's complaint into the mistake that a person made, with its line and its remedy."""
+
+import json
+import re
+
+import yaml
+
+from wirework.core.textfiles import line_at
+
+UNQUOTED_EXPRESSION = 'YAML reads "{" as the start of a mapping. Put the whole value in quotes, as in "{{input}}".'
+HALF_CHARACTER = "The text holds half of a character (a lone surrogate). Write the character itself, or remove it."
+CURLY_QUOTES = "The line has curly (smart) quotes where quotes are meant. Replace them with straight ones: \" or '."
+_ODD_SPACE = "The line has a non-breaking or other special space (U+{:04X}). Replace it with an ordinary space."
+_TAB = "The line is indented with a tab, which YAML does not allow. Indent with spaces."
+_COMMA = "The line ends in a trailing comma that is not allowed here. Remove it."
+
+_SPACES = "\xa0\u1680\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff"
+_SPACE_AS_SYNTAX = re.compile(rf"[ -]*+(?:[\w-]++:)?([{_SPACES}])")
+_CURLY_AS_SYNTAX = re.compile(r"(?:^|[:,\[{-]) *+[“”„‘’]")
+_BRACES_FIRST = re.compile(r"(?:^ *+|: ++|- ++)\{[{%#]")
+_BRACES_INLINE = re.compile(r"\{[{%]")
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|(?<!\w)'[^']*+'""")
+_CONTROL = re.compile("[^\t\n\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_LOOKED_AT = 2000
+
+_YAML_REMEDIES = {
+    "mapping values are not allowed": 'Put a value that holds ": " in quotes, and line the key up with its neighbours.',
+    "could not find expected ':'": 'Write "key: value" with a space after the colon, or indent text under its key.',
+    "escape": "In double quotes a backslash begins an escape. Double it, or use single quotes.",
+    "hexdecimal": "In double quotes a backslash begins an escape. Double it, or use single quotes.",
+    "quoted scalar": "Close the quote that opens on this line.",
+    "flow": "Close the bracket, put commas between its items, and put text that holds , [ ] { or } in quotes.",
+    "cannot start any token": "Put text that begins with @, ` or % in quotes.",
+    "alias": 'Put text that begins with "*" in quotes.',
+    "anchor": 'Put text that begins with "&" in quotes.',
+    "block scalar": 'Put text that begins with "|" or ">" in quotes, or begin it on the next line, indented.',
+    "": "Line it up with its neighbours, and put the whole of a value that holds quotes or brackets in quotes.",
+}
+_JSON_REMEDIES = {
+    "property name": "Put the key in double quotes.",
+    "',' delimiter": 'Put a comma between the items, close each bracket, and write a quote inside text as \\".',
+    "':' delimiter": "Put a colon after the key.",
+    "control character": "Close the quote, and write a line break inside text as \\n.",
+    "Unterminated": "Close the quote.",
+    "escape": "Write a backslash as \\\\.",
+    "Extra data": "Remove what follows the closing bracket.",
+    "": "Write text in double quotes, a number, true, false, null, a list or an object.",
+}
+
+
+def _remedy(remedies: dict[str, str], complaint: str) -> str:
+    return next(remedy for sign, remedy in remedies.items() if sign in complaint)
+
+
+def pasted_structure(text: str, is_key: bool) -> str | None:
+    """For unquoted text that begins a line or an item: the look-alike character that hid its structure from YAML."""
+    if found := _SPACE_AS_SYNTAX.match(text):
+        return _ODD_SPACE.format(ord(found[1]))
+    return CURLY_QUOTES if is_key and text[0] in "“”„‘" and text[-1] in "“”’" else None
+
+
+def control_character(text: str) -> tuple[str, int]:
+    found = _CONTROL.search(text)
+    index = found.start() if found else 0
+    code = f"{ord(text[index]):04X}"
+    message = f"The line holds the control character U+{code}. Remove it, or write \\u{code} inside double quotes."
+    return message, line_at(text, index)
+
+
+def yaml_mistake(lines: list[str], error: yaml.MarkedYAMLError) -> tuple[str, int]:
+    last = max(len(lines) - 1 - (not lines[-1]), 0)
+    at = min(error.problem_mark.line, last) if error.problem_mark else 0
+    began = min(error.context_mark.line, last) if error.context_mark else at
+    problem, context = error.problem or "", error.context or ""
+    if "invalid Unicode" in problem:
+        return HALF_CHARACTER, at + 1
+    # A key, a quote or a bracket that is left open is noticed only further down.
+    left_open = "simple key" in context or "flow" in context or ("quoted" in context and "unexpected" in problem)
+    for index in (at, began) if left_open else (at,):
+        if message := _known_mistake(lines[index][:_LOOKED_AT], "flow" in context):
+            return message, index + 1
+    complaint = f"{problem} {context}".strip()
+    message = f"The file is not valid YAML: {complaint}. {_remedy(_YAML_REMEDIES, complaint)}"
+    if "flow" in context and at != began:
+        message += f" The bracket opens on this line, and reading stopped on line {at + 1}."
+    return message, (began if left_open else at) + 1
+
+
+def _known_mistake(line: str, in_brackets: bool) -> str | None:
+    bare = _QUOTED.sub('""', line)
+    if found := _SPACE_AS_SYNTAX.match(bare):
+        return _ODD_SPACE.format(ord(found[1]))
+    if not in_brackets and re.match(r"[ -]*\t", line):
+        return _TAB
+    if _CURLY_AS_SYNTAX.search(bare):
+        return CURLY_QUOTES
+    if (_BRACES_INLINE if in_brackets else _BRACES_FIRST).search(bare):
+        return UNQUOTED_EXPRESSION
+    return _COMMA if not in_brackets and bare.rstrip().endswith(('",', "},", "],")) else None
+
+
+def json_mistake(text: str, error: json.JSONDecodeError) -> tuple[str, int]:
+    here, before = text[error.pos : error.pos + 2], text[: error.pos].rstrip()
+    if "trailing comma" in error.msg:
+        return _COMMA, error.lineno
+    if before.endswith(",") and here[:1] in ("]", "}"):
+        return _COMMA, line_at(text, len(before))
+    if found := re.match(f"[{_SPACES}]", here):
+        return _ODD_SPACE.format(ord(found[0])), error.lineno
+    if here.startswith(tuple("“”„‘’")):
+        return CURLY_QUOTES, error.lineno
+    if here.startswith(("//", "/*", "#")):
+        return "JSON has no comments. Remove this one, or write the file as YAML.", error.lineno
+    if "{{" in (here, text[max(error.pos - 1, 0) : error.pos + 1]):
+        return 'An expression is text. Put the whole value in double quotes, as in "{{input}}".', error.lineno
+    if not here:
+        return "The JSON ends too early. Close each bracket that is open.", line_at(text, len(before))
+    complaint = error.msg.removesuffix(" at")
+    return (
+        f"The file is not valid JSON: {complaint} at column {error.colno}. {_remedy(_JSON_REMEDIES, complaint)}",
+        error.lineno,
+    )

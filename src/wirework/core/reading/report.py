@@ -1,0 +1,48 @@
+"""The problems of one reading."""
+
+from typing import NoReturn
+
+from wirework.core import limits
+from wirework.core.problems import Problem
+from wirework.core.textfiles import size_text
+
+MAX_PROBLEMS = 1000
+
+
+class Stop(Exception):
+    """Nothing more can be checked. The report says why."""
+
+
+class Report:
+    def __init__(self, file: str | None) -> None:
+        self.file = file
+        self.problems: list[Problem] = []
+
+    def add(self, code: str, message: str, line: int | None = None, node: str | None = None) -> None:
+        if len(self.problems) == MAX_PROBLEMS:
+            self.stop("limit-exceeded", f"There are more than {MAX_PROBLEMS:,} problems. Mend these first.", line)
+        self.problems.append(Problem(code, message, file=self.file, line=line, node=node))
+
+    def stop(self, code: str, message: str, line: int | None = None) -> NoReturn:
+        self.problems.append(Problem(code, message, file=self.file, line=line))
+        raise Stop
+
+    def too_large(self, line: int | None = None, how: str = "") -> NoReturn:
+        message = f"The document is larger than {size_text(limits.FILE_BYTES)}{how}. Move long texts into files."
+        self.stop("limit-exceeded", message, line)
+
+    def too_deep(self, line: int | None = None) -> NoReturn:
+        self.stop("limit-exceeded", f"The document is nested more than {limits.NESTING} levels deep. Flatten it.", line)
+
+    def too_many_nodes(self, line: int | None = None) -> NoReturn:
+        message = f"The flow has more than {limits.FLOW_NODES:,} nodes. Split it into subflows."
+        self.stop("limit-exceeded", message, line)
+
+    def in_order(self) -> list[Problem]:
+        return sorted(self.problems, key=lambda problem: problem.line or 0)
+
+
+def quoted(text: str) -> str:
+    """The author's text in a message: short, and with what cannot be seen written out."""
+    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:80])
+    return f'"{shown}{"…" if len(text) > 80 else ""}"'

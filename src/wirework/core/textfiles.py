@@ -1,0 +1,106 @@
+"""Text files as people save them: UTF-8 or UTF-16, with any line ends."""
+
+import codecs
+import errno
+import os
+import re
+import stat
+from pathlib import Path
+
+from wirework.core import limits
+from wirework.core.errors import NodeError
+from wirework.core.problems import FlowError, Problem
+
+_MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+
+
+class TextError(ValueError):
+    """Bytes that are not text in an encoding that we read. `line` counts from 1."""
+
+    def __init__(self, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def unify_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def line_at(text: str, index: int) -> int:
+    return text.count("\n", 0, index) + 1
+
+
+def decode_text(raw: bytes) -> str:
+    """The text, without a byte order mark and with `\\n` for line ends. Raises TextError."""
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        raise TextError("The file is UTF-32. Save it as UTF-8.")
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), None) or _unmarked_encoding(raw)
+    try:
+        text = unify_line_ends(raw.decode(encoding)).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        before = unify_line_ends(raw[: error.start].decode(encoding))
+        cause = (
+            "The file is not UTF-8 or UTF-16: it may be in an older encoding, such as Windows-1252, or not be text."
+            if encoding == "utf-8"
+            else "The file begins as UTF-16, but is damaged or cut short."
+        )
+        raise TextError(f"{cause} Save it as UTF-8.", line_at(before, len(before))) from None
+    if (zero := text.find("\0")) >= 0:
+        raise TextError("The file holds a zero byte, so it is not plain text. Save it as UTF-8.", line_at(text, zero))
+    return text
+
+
+def _unmarked_encoding(raw: bytes) -> str:
+    """UTF-16 shows in the zero bytes of its spaces, line ends and Latin letters."""
+    sample = raw[:8192]
+    if len(raw) % 2 or sample.count(0) * 50 <= len(sample):
+        return "utf-8"
+    readings = {name: sample.decode(name, "ignore") for name in ("utf-16-le", "utf-16-be")}
+    best = max(readings, key=lambda name: _likeness(readings[name]))
+    # A few zeros after ASCII are a damaged UTF-8 file, which would otherwise read as Chinese.
+    damaged = sample.count(0) * 8 < len(sample) and sample.isascii() and readings[best].count("\n") < sample.count(10)
+    return "utf-8" if damaged or _CONTROL.search(readings[best]) else best
+
+
+def _likeness(text: str) -> tuple[int, int]:
+    return text.count(" ") + text.count("\n"), len(text.encode("ascii", "ignore"))
+
+
+def size_text(size: int) -> str:
+    return f"{size // limits.MB} MB" if size and size % limits.MB == 0 else f"{size:,} bytes"
+
+
+def read_text(path: Path, limit: int) -> str:
+    """A regular file of at most `limit` bytes. Raises OSError, TextError, or NodeError past the limit."""
+    status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, "It is a folder", str(path))
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "It is a pipe or a device, not a regular file", str(path))
+    if status.st_size <= limit:
+        # The file may have grown, or been replaced by a pipe, since it was looked at.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
+            raw = file.read(status.st_size + 1) or b""
+            if len(raw) > status.st_size:
+                raw += file.read(limit + 1 - len(raw)) or b""
+        if len(raw) <= limit:
+            return decode_text(raw)
+    raise NodeError("limit-exceeded", f'The file "{path.name}" is larger than {size_text(limit)}. Make it smaller.')
+
+
+def read_source(path: Path, shown_as: str) -> str:
+    """The text of a flow, test or settings file. Every failure is a FlowError that names the file."""
+    code, line = "bad-file", None
+    try:
+        return read_text(path, limits.FILE_BYTES)
+    except TextError as error:
+        message, line = str(error), error.line
+    except NodeError as error:
+        code, message = error.code, error.message
+    except FileNotFoundError:
+        message = "The file does not exist. Check its name and folder."
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or "Its name is not a valid path"
+        message = f"The file cannot be read. {reason}. Name a text file that you may read."
+    raise FlowError([Problem(code, message, file=shown_as, line=line)])

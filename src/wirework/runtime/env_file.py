@@ -1,0 +1,43 @@
+"""A project's `.env`. No message here shows any of its text, since any of it may be a secret."""
+
+import io
+import re
+from pathlib import Path
+
+from wirework.core.problems import FlowError, Problem
+from wirework.core.textfiles import read_source
+
+FILE = ".env"
+
+_NAME = re.compile(r"[\w.-]+")
+_UNREADABLE = "This line cannot be read. Write NAME=value, close any quote, and begin a comment with #."
+_CURLY = "This value is in curly (smart) quotes. Replace them with straight ones, or remove them."
+
+
+def read_env_file(root: Path) -> dict[str, str]:
+    """The variables as written: `${NAME}` is not expanded. Raises FlowError."""
+    path = root / FILE
+    # A virtual environment is often called .env too.
+    if not path.exists() or path.is_dir():
+        return {}
+    from dotenv.parser import parse_stream
+
+    # Files that were joined together keep each one's byte order mark.
+    text = read_source(path, FILE).replace("\n\ufeff", "\n")
+    variables: dict[str, str] = {}
+    problems: list[Problem] = []
+    for name, value, (written, line), failed in parse_stream(io.StringIO(text)):
+        if name is None and not failed:
+            continue
+        if name is None or value is None or not _NAME.fullmatch(name):
+            message = _UNREADABLE
+        elif written.partition("=")[2].lstrip().startswith(("“", "”", "„", "‘")):
+            message = _CURLY
+        else:
+            variables[name] = value
+            continue
+        blank_lines = written.count("\n", 0, len(written) - len(written.lstrip()))
+        problems.append(Problem("bad-file", message, file=FILE, line=line + blank_lines))
+    if problems:
+        raise FlowError(problems)
+    return variables
