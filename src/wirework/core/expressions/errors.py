@@ -1,0 +1,28 @@
+"""How an expression fails to compile, and to render."""
+
+import difflib
+from collections.abc import Iterable
+
+from wirework.core.errors import NodeError
+
+Path = tuple[str | int, ...]
+
+
+class ExpressionError(ValueError):
+    """`path` leads to the text inside the field's value, and `line` counts from 1 within that text."""
+
+    def __init__(self, message: str, line: int = 1, code: str = "bad-expression", path: Path = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.line = line
+        self.code = code
+        self.path = path
+
+
+def failed(message: str) -> NodeError:
+    return NodeError("expression-failed", message)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word[:100].lower(), known, n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""

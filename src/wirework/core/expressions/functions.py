@@ -1,0 +1,173 @@
+"""The filters, tests and functions of expressions: Jinja's own where they fit, each paying for its work."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jinja2 import defaults, pass_context
+from jinja2.runtime import Context
+from jinja2.utils import Namespace
+
+from wirework.core import limits
+from wirework.core.expressions import formats
+from wirework.core.expressions.budget import Budget, active, allow_size, exceeded
+from wirework.core.expressions.errors import failed
+from wirework.core.expressions.growth import BEFORE_FILTER, BEFORE_METHOD
+from wirework.core.values import json_text, parse_json
+
+Function = Callable[..., Any]
+
+_LEFT_OUT = {"random", "attr", "pprint", "urlize", "xmlattr", "callable", "escaped"}
+# These take no longer for a large value than for a small one, and make nothing new.
+_INSTANT = {
+    *("default", "d", "length", "count", "first", "last", "defined", "undefined"),
+    *("none", "null", "string?", "number", "mapping", "sequence", "iterable", "boolean", "integer", "float?"),
+}
+# What is missing may pass through these, on its way to `default` or `defined`.
+_TAKE_MISSING = {"default", "d", "defined", "undefined"}
+_TAKE_MISSING_ITEMS = {"map", "select", "reject", "selectattr", "rejectattr", "list"}
+_TAKE_TEXT = {
+    *("capitalize", "center", "e", "escape", "forceescape", "indent", "lower", "safe", "string", "striptags"),
+    *("title", "trim", "truncate", "upper", "wordcount", "wordwrap"),
+}
+_STEPS_AN_ITEM = {
+    **dict.fromkeys(("map", "select", "reject", "selectattr", "rejectattr", "join", "unique", "min", "max"), 4),
+    **dict.fromkeys(("sort", "dictsort", "groupby"), 12),
+    **dict.fromkeys(("batch", "slice", "sum", "list", "items"), 1),
+}
+
+
+def join(values: Any, d: Any = "") -> str:
+    budget = active.get()
+    separator, texts = budget.text(d), [budget.text(value) for value in values]
+    allow_size(sum(map(len, texts)) + len(separator) * (len(texts) - 1))
+    return separator.join(texts)
+
+
+@pass_context
+def _join(context: Context, values: Any, d: Any = "", attribute: Any = None) -> str:
+    return join(values if attribute is None else FILTERS["map"](context, values, attribute=attribute), d)
+
+
+def _replace(value: Any, old: Any, new: Any, count: int | None = None) -> str:
+    text, before, after = map(active.get().text, (value, old, new))
+    BEFORE_METHOD["replace"](text, before, after, count)
+    return text.replace(before, after, -1 if count is None else count)
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    budget = active.get()
+    weight = budget.weigh(value)
+    budget.spend(20 + weight.items * (2 if indent is None else 8 + weight.depth))
+    if indent is None:
+        return json_text(budget.plain(value))
+    allow_size(weight.size + (weight.items + 1) * max(weight.depth, 1) * int(indent))
+    return json.dumps(budget.plain(value), ensure_ascii=False, indent=int(indent))
+
+
+def _from_json(text: Any) -> Any:
+    if not isinstance(text, str):
+        raise failed("from_json needs text, and this value is already parsed. Leave the filter out.")
+    active.get().spend(20 + len(text) // 8)
+    try:
+        return parse_json(text)
+    except ValueError as error:
+        raise failed(f"from_json was given text that is not JSON: {error}.") from None
+
+
+def _format(value: Any, *args: Any, **kwargs: Any) -> str:
+    if args and kwargs:
+        raise failed("format takes values by position or by name, not both.")
+    return formats.percent(active.get().text(value), kwargs or args)
+
+
+def _numeric(test: Function) -> Function:
+    def checked(value: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(value, str):  # `%` on text would format it.
+            raise failed("odd, even and divisibleby need a number. Use | int first.")
+        return test(value, *args, **kwargs)
+
+    return checked
+
+
+def _listed(items: Iterator[Any], budget: Budget) -> list[Any]:
+    kept, size = [], 0
+    for item in items:
+        size += len(item) if type(item) is str else budget.weigh(item).size
+        allow_size(size)
+        budget.spend(4)
+        kept.append(item)
+    return kept
+
+
+def _guard(name: str, function: Function) -> Function:
+    passes = getattr(getattr(function, "jinja_pass_arg", None), "name", None)
+    before, steps = BEFORE_FILTER.get(name), _STEPS_AN_ITEM.get(name)
+    instant, takes_text, takes_missing = name in _INSTANT, name in _TAKE_TEXT, name in _TAKE_MISSING
+
+    # A filter that takes the context is also one that Jinja never runs while compiling.
+    @pass_context
+    def guarded(context: Context, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+        budget = active.get()
+        budget.spend(6 if instant else 14)
+        if not takes_missing and not (name in _TAKE_MISSING_ITEMS and isinstance(value, list | tuple)):
+            budget.require(value)
+        if not instant:
+            value = budget.read(budget.text(value) if takes_text else value)
+            for argument in (*args, *kwargs.values()):
+                budget.require(budget.read(argument))
+        if steps:
+            budget.spend(steps * len(value))
+        if before:
+            before(value, *args, **kwargs)
+        if passes:
+            first = (
+                context if passes == "context" else context.environment if passes == "environment" else context.eval_ctx
+            )
+            result = function(first, value, *args, **kwargs)
+        else:
+            result = function(value, *args, **kwargs)
+        if instant:
+            return result
+        return budget.made(_listed(result, budget) if hasattr(type(result), "__next__") else result)
+
+    return guarded
+
+
+def _range(*bounds: int) -> list[int]:
+    numbers = range(*bounds)
+    if numbers[limits.LOOP_ITEMS :]:
+        raise exceeded(f"A range has more than {limits.LOOP_ITEMS:,} numbers. Use a shorter one.")
+    active.get().spend(len(numbers) * (1 + max(map(abs, bounds)).bit_length() // 64))
+    made: list[int] = active.get().made(list(numbers))
+    return made
+
+
+def _dict(*args: Any, **kwargs: Any) -> Any:
+    budget = active.get()
+    return budget.made(dict(*map(budget.read, args), **kwargs))
+
+
+def _namespace(*args: Any, **kwargs: Any) -> Namespace:
+    return Namespace(_dict(*args, **kwargs))
+
+
+_filters: dict[str, Any] = {
+    **defaults.DEFAULT_FILTERS,
+    "format": _format,
+    "from_json": _from_json,
+    "join": _join,
+    "replace": _replace,
+    "tojson": _to_json,
+}
+_tests: dict[str, Any] = {**defaults.DEFAULT_TESTS, "null": defaults.DEFAULT_TESTS["none"]}
+_tests |= {name: _numeric(_tests[name]) for name in ("odd", "even", "divisibleby")}
+
+FILTERS = {name: _guard(name, function) for name, function in _filters.items() if name not in _LEFT_OUT}
+# A question mark tells a test from the filter of the same name.
+TESTS = {
+    name: _guard(f"{name}?" if name in _filters else name, function)
+    for name, function in _tests.items()
+    if name not in _LEFT_OUT
+}
+GLOBALS: dict[str, Any] = {"null": None, "range": _range, "dict": _dict, "namespace": _namespace}
