@@ -1,0 +1,6 @@
+"""`python -m wirework`."""
+
+from wirework.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""`wirework init`."""
+
+import importlib.util
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wirework.cli import status
+from wirework.cli.status import CallError
+from wirework.cli.terminal import Terminal, terminal
+
+
+def init(
+    directory: Annotated[str, typer.Argument(metavar="DIR", help="Where to make it.", show_default=False)] = ".",
+) -> int:
+    """Make a starter project. No file is overwritten."""
+    out = terminal()
+    from wirework.cli.problems import show_problems
+    from wirework.core.problems import FlowError, Problem
+    from wirework.runtime import starter
+
+    folder = Path(directory)
+    try:
+        made = starter.write_starter(folder)
+    except FlowError as error:
+        show_problems(out, [Problem(**{**found, "file": str(folder / ".env")}) for found in error.problems])
+        return status.INVALID
+    except OSError as error:
+        cause = "a file is in the way" if isinstance(error, FileExistsError | NotADirectoryError) else error.strerror
+        raise CallError(f'"{error.filename or folder}" cannot be made: {cause}. Name another folder.') from None
+    for name in made.created:
+        out.say(("created ", "green"), str(folder / name))
+    for name in made.kept:
+        out.say(("kept    ", "dim"), str(folder / name))
+    out.say()
+    if starter.IGNORE_FILE in made.kept:
+        out.say(f"See that {starter.IGNORE_FILE} lists .env and .wirework/, which hold secrets and runs.")
+    _say_model(out, made.model, made.key)
+    out.say("\nNext:  ", (f"wirework chat {shlex.quote(str(folder / starter.FLOW_FILE))}", "bold"))
+    out.say(f"Ask:   {starter.FIRST_QUESTION}")
+    return status.DONE
+
+
+def _say_model(out: Terminal, model: str | None, key: str | None) -> None:
+    if model is None:
+        out.say("wirework.toml was already there, so the model setting is unchanged.")
+    elif key:
+        out.say(f"Found {key}, so wirework.toml sets the model to ", (model, "bold"), ".")
+    else:
+        out.say("No API key was found, so wirework.toml sets the model to ", (model, "bold"), ".")
+        out.say("That is a small model that runs on this machine. It is downloaded on first use.")
+        if importlib.util.find_spec("mistralrs") is None:
+            out.say('It needs the "local" extra. In Wirework\'s folder, run: pip install ".[local]"')

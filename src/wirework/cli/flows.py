@@ -1,0 +1,107 @@
+"""From the paths that were typed to checked flows. A problem's `file` is relative to the current folder here."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import typer
+
+from wirework.cli import status
+from wirework.cli.problems import show_problems, verdict
+from wirework.cli.terminal import terminal
+from wirework.core.problems import FlowError, Problem, suggest
+from wirework.runtime.flow import Flow
+from wirework.runtime.project import Project
+
+_ENDINGS = (".flow.yaml", ".flow.json")
+_FOREIGN_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
+
+
+def load_flow(typed: str, *, as_json: bool = False) -> Flow:
+    """The flow, with its warnings shown. For an invalid one, the command ends as `check` would."""
+    path = Path(typed)
+    root = Path()
+    try:
+        if problem := _not_a_file(path):
+            raise FlowError([problem])
+        root = _root_of(path)
+        flow = Project.of_flow(path).load(path)
+    except FlowError as error:
+        verdict(_from_here(error.problems, root), as_json=as_json)
+        raise typer.Exit(status.INVALID) from None
+    show_problems(terminal(), _from_here(flow.warnings, root))
+    return flow
+
+
+def check_paths(typed: Iterable[str]) -> tuple[int, list[Problem]]:
+    """How many flows the files and folders hold, and their problems. What flows have in common is reported once."""
+    problems: list[Problem] = []
+    files: dict[str, Path] = {}
+    for path in map(Path, typed):
+        found = list(_flows_in(path)) if os.path.isdir(path) else [path]  # noqa: PTH112 - never raises
+        files.update({os.path.realpath(file): file for file in found})
+        if not found:
+            remedy = 'Name a file, or run "wirework init" to make a first flow.'
+            problems.append(
+                Problem("bad-file", f"No file here ends in {' or '.join(_ENDINGS)}. {remedy}", file=str(path))
+            )
+    projects: dict[Path, Project] = {}
+    for file in files.values():
+        earlier = {tuple(problem.values()) for problem in problems}
+        problems += [problem for problem in _check(file, projects) if tuple(problem.values()) not in earlier]
+    return len(files), problems
+
+
+def _check(path: Path, projects: dict[Path, Project]) -> list[Problem]:
+    if problem := _not_a_file(path):
+        return [problem]
+    root = _root_of(path)
+    try:
+        if root not in projects:
+            projects[root] = Project.of_flow(path)
+    except FlowError as error:
+        return _from_here(error.problems, root)
+    return _from_here(projects[root].check(path), root)
+
+
+def _root_of(path: Path) -> Path:
+    # Known even when the project's settings cannot be read.
+    folder = path.resolve().parent
+    return next((above for above in (folder, *folder.parents) if (above / "wirework.toml").is_file()), folder)
+
+
+def _flows_in(folder: Path) -> Iterator[Path]:
+    for place, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
+        yield from (Path(place, name) for name in sorted(files) if name.endswith(_ENDINGS) and name[0] != ".")
+
+
+def _not_a_file(path: Path) -> Problem | None:
+    try:
+        path.stat()
+    except FileNotFoundError:
+        message = "There is no such file." + (_nearest(path) or " Check the path.")
+    except OSError as error:
+        message = f"The file cannot be read: {error.strerror}. Check the path and its permissions."
+    else:
+        if not path.is_dir():
+            return None
+        inside = next(_flows_in(path), None)
+        message = "This is a folder. Name a flow's file" + (f', such as "{inside}".' if inside else ".")
+    return Problem("bad-file", message, file=str(path))
+
+
+def _nearest(path: Path) -> str:
+    beside = [str(flow) for ending in _ENDINGS for flow in sorted(path.parent.glob(f"*{ending}"))]
+    return suggest(str(path) if path.suffix else f"{path}{_ENDINGS[0]}", beside)
+
+
+def _from_here(problems: Iterable[Problem], root: Path) -> list[Problem]:
+    return [Problem(**{**problem, "file": problem.file and _relative(root / problem.file)}) for problem in problems]
+
+
+def _relative(path: Path) -> str:
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except (ValueError, OSError):  # another drive, or the current folder is gone
+        return str(path)

@@ -1,0 +1,85 @@
+"""The `wirework` command: its table of commands, and how each way of ending is reported."""
+
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from wirework.cli import status
+from wirework.cli.commands.chat import chat
+from wirework.cli.commands.check import check
+from wirework.cli.commands.init import init
+from wirework.cli.commands.run import run
+from wirework.cli.signals import raise_terminated
+from wirework.cli.status import CallError
+from wirework.cli.terminal import OutputLost, terminal
+
+COMMANDS = (init, check, run, chat)
+
+_INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        terminal().answer(f"wirework {version('wirework')}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _wirework(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Build, check and run LLM agent flows. Start with: wirework init"""
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, raise_terminated)
+    try:
+        sys.exit(_dispatch(sys.argv[1:] or ["--help"]))
+    except OutputLost as lost:
+        # A reader that has seen enough, such as `head`, is no news.
+        if not isinstance(lost.cause, BrokenPipeError):
+            terminal().error("output-lost", f"Standard output cannot be written: {lost.cause.strerror}.")
+        sys.exit(status.FAILED)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    try:
+        ended = typer.main.get_command(app).main(arguments, prog_name="wirework", standalone_mode=False)
+    except CallError as error:
+        _report(error.code, error.message, arguments)
+        return status.INVALID
+    except typer.TyperException as error:
+        _report("bad-call", _usage_message(error), arguments)
+        return status.INVALID
+    if ended == _INTERRUPTED:
+        _report("cancelled", "The command was interrupted.", arguments)
+        return status.FAILED
+    return int(ended or status.DONE)
+
+
+def _usage_message(error: typer.TyperException) -> str:
+    message = error.format_message()
+    if not message.endswith((".", "?")):
+        message += "."
+    if hasattr(error, "possibilities") and not error.possibilities:
+        message += ' Put "--" before an argument that starts with a dash.'
+    context = getattr(error, "ctx", None)
+    return f'{message} See "{context.command_path if context else "wirework"} --help".'
+
+
+def _report(code: str, message: str, arguments: list[str]) -> None:
+    # The arguments may not have parsed, so the flag is looked for as it was typed.
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if "--json" in options:
+        terminal().answer_json({"error": {"code": code, "message": message}})
+    terminal().error(code, message)

@@ -1,0 +1,101 @@
+"""The two output streams: the reply or the JSON on standard output, and all else on standard error."""
+
+import contextlib
+import functools
+import io
+import json
+import os
+import re
+import sys
+from typing import Any, Literal
+
+Style = Literal["bold", "dim", "red", "yellow", "green", "blue"]
+Part = str | tuple[str, Style]
+
+_STYLE_CODES = {"bold": "1", "dim": "2", "red": "1;31", "yellow": "1;33", "green": "32", "blue": "34"}
+# Beside the control characters: the overrides that make text read in another order than it has.
+_UNSAFE = "\x7f-\x9f\u202d\u202e"
+_CONTROLS = re.compile(f"[\x00-\x08\x0b-\x1f{_UNSAFE}]")
+_UNESCAPED_IN_JSON = re.compile(f"[{_UNSAFE}\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Text that cannot move the cursor or command the terminal: control characters are spelled out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+
+
+class OutputLost(Exception):
+    """Standard output takes no more."""
+
+    def __init__(self, cause: OSError) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+
+class Terminal:
+    """Takes standard output for itself, so that a `print`, a C library or a child process writes to standard error."""
+
+    def __init__(self) -> None:
+        _fill_closed_descriptors()
+        self._answers = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+        self.shows_answers = self._answers.isatty()
+        self.is_live = os.isatty(2) and os.environ.get("TERM") != "dumb"
+        self.has_colour = self.is_live and not os.environ.get("NO_COLOR")
+
+    def answer(self, text: str) -> None:
+        """Write to standard output: exactly, unless it is a terminal."""
+        try:
+            self._answers.write((harmless(text) if self.shows_answers else text).encode("utf-8", "replace"))
+            self._answers.flush()
+        except OSError as error:
+            _discard(self._answers.fileno())
+            raise OutputLost(error) from None
+
+    def answer_json(self, value: Any) -> None:
+        text = json.dumps(value, ensure_ascii=False, indent=2 if self.shows_answers else None)
+        self.answer(_UNESCAPED_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
+
+    def say(self, *parts: Part) -> None:
+        """Write a line to standard error."""
+        if sys.stderr is None:
+            return
+        try:
+            sys.stderr.write("".join(map(self._styled, parts)) + "\n")
+        except OSError:
+            # With nowhere left to complain, the turn still deserves to finish.
+            _discard(1)
+            _discard(2)
+
+    def error(self, code: str, message: str) -> None:
+        self.say((f"error[{code}]", "red"), f": {message}")
+
+    def _styled(self, part: Part) -> str:
+        if isinstance(part, str):
+            return harmless(part)
+        text, style = part
+        return f"\x1b[{_STYLE_CODES[style]}m{harmless(text)}\x1b[0m" if self.has_colour else harmless(text)
+
+
+@functools.cache
+def terminal() -> Terminal:
+    """A command calls this before it loads any of the project's code."""
+    return Terminal()
+
+
+def _discard(descriptor: int) -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    if null != descriptor:
+        os.dup2(null, descriptor)
+        os.close(null)
+
+
+def _fill_closed_descriptors() -> None:
+    for descriptor in (0, 1, 2):
+        with contextlib.suppress(OSError):
+            os.fstat(descriptor)
+            continue
+        _discard(descriptor)
