@@ -1,0 +1,84 @@
+"""Runs an agent on ADK's own runner, in a session that lasts for one attempt."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from google.adk.agents.llm_agent import LlmAgent
+from google.adk.agents.run_config import RunConfig
+from google.adk.events.event import Event
+from google.adk.flows.llm_flows import basic, contents, instructions
+from google.adk.flows.llm_flows.base_llm_flow import BaseLlmFlow
+from google.adk.runners import Runner
+from google.adk.sessions.in_memory_session_service import InMemorySessionService
+from google.adk.telemetry.context import ContentCapturingMode, TelemetryConfig
+from google.genai import types
+
+from wirework.agents.adk.contents import to_contents, to_messages
+from wirework.agents.adk.llm import HostedLlm
+from wirework.agents.port import AgentHost, AgentSpec
+from wirework.models.chat import ChatMessage
+
+_APP = "wirework"
+_USER = "user"
+# ADK exports nothing itself, but it writes prompts into the spans of any tracer that the process has.
+_NO_TELEMETRY = TelemetryConfig(
+    capture_message_content=ContentCapturingMode.NO_CONTENT, adk_experimental_telemetry_opt_in=False
+)
+
+
+class AdkRuntime:
+    async def run(self, spec: AgentSpec, messages: Sequence[ChatMessage], host: AgentHost) -> list[ChatMessage]:
+        agent = _build_agent(spec, host)
+        earlier = to_contents(messages)
+        newest = earlier.pop() if messages[-1].role == "user" else None
+        sessions = InMemorySessionService()
+        session = await sessions.create_session(app_name=_APP, user_id=_USER)
+        for content in earlier:
+            await sessions.append_event(session, Event(author=_author(content, agent), content=content))
+        # The host counts the steps, so ADK's own limit is put out of reach.
+        config = RunConfig(max_llm_calls=sys.maxsize - 1, telemetry=_NO_TELEMETRY)
+        runner = Runner(app_name=_APP, agent=agent, session_service=sessions)
+        events = runner.run_async(user_id=_USER, session_id=session.id, new_message=newest, run_config=config)
+        async with aclosing(events):
+            return to_messages([event.content async for event in events if event.content])
+
+
+class _PlainFlow(BaseLlmFlow):
+    """ADK's usual flow adds "You are an agent…" to the instructions. This one has only the steps that we use."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.request_processors += [basic.request_processor, instructions.request_processor, contents.request_processor]
+
+
+class _PlainAgent(LlmAgent):
+    @property
+    def _llm_flow(self) -> BaseLlmFlow:
+        return _PlainFlow()
+
+
+def _build_agent(spec: AgentSpec, host: AgentHost) -> LlmAgent:
+    return _PlainAgent(
+        name=_identifier(spec.name),
+        description=spec.description,
+        model=HostedLlm(model=spec.model, call_model=host.call_model),
+        # Given as text, `{name}` in it would be looked up in the session's state.
+        instruction=lambda _: spec.instructions or "",
+        generate_content_config=types.GenerateContentConfig(
+            temperature=spec.temperature, max_output_tokens=spec.max_tokens, response_json_schema=spec.output_schema
+        ),
+        disallow_transfer_to_parent=True,
+        disallow_transfer_to_peers=True,
+    )
+
+
+def _identifier(name: str) -> str:
+    """ADK wants a Python identifier other than "user"."""
+    name = "".join(character if f"_{character}".isidentifier() else "_" for character in name)
+    return name if name.isidentifier() and name != _USER else f"_{name}"
+
+
+def _author(content: types.Content, agent: LlmAgent) -> str:
+    is_own = content.role == "model" or any(part.function_response for part in content.parts or ())
+    return agent.name if is_own else _USER

@@ -1,0 +1,110 @@
+"""The model calls of one node, each a step in the journal."""
+
+from dataclasses import replace
+from typing import Any
+
+from wirework.agents.replies import split_reasoning
+from wirework.agents.streaming import ReplyStream
+from wirework.core.clock import iso_now
+from wirework.core.errors import NodeError
+from wirework.models.catalog import get_model
+from wirework.models.chat import ChatModel, ChatReply, ChatRequest
+from wirework.sdk.context import Context
+
+
+def choose_model(reference: str | None, context: Context) -> ChatModel:
+    """The node's own model, else the run's default."""
+    reference = reference or context.services.default_model
+    if not reference:
+        raise NodeError(
+            "missing-model",
+            'No model is set. Give this node a "model" such as openai:gpt-5-mini, or set a default with --model, '
+            'WIREWORK_MODEL or model = "provider:name" in wirework.toml.',
+        )
+    return get_model(reference, context.services)
+
+
+class ModelCalls:
+    """A call is named by its place in the conversation, so a node that runs again gets the same answers unpaid."""
+
+    def __init__(
+        self, context: Context, model: ChatModel, *, streams: bool, unwrap: bool = True, limit: int | None = None
+    ) -> None:
+        self.model = model
+        self._context = context
+        self._streams = streams
+        self._unwrap = unwrap
+        self._limit = limit
+        self._replies: list[ChatReply] = []
+        self._refused: list[int] = []
+        self._answered_at: str | None = None
+
+    async def call_model(self, request: ChatRequest) -> ChatReply:
+        """The next reply, with all of its reasoning moved out of the content."""
+        place = len(self._replies)
+        if self._limit is not None and place >= self._limit:
+            raise NodeError(
+                "step-limit",
+                f"The agent has no answer after {self._limit} model call{'s' * (self._limit != 1)}. "
+                'Raise "max_steps", or say in its instructions when to stop.',
+            )
+        stored = await self._context.step(_step_name(place), lambda: self._pay_for(request))
+        reply = _without_thinking(ChatReply.from_dict(stored["reply"]))
+        if reply.truncated:
+            self._context.log('The reply was cut off at the token limit. Raise "max_tokens", or ask for less.')
+        self._replies.append(reply)
+        self._answered_at = stored["at"]
+        return reply
+
+    async def _pay_for(self, request: ChatRequest) -> dict[str, Any]:
+        stream = ReplyStream(self._context.stream, unwrap=self._unwrap)
+        reply = await self.model.complete(request, stream.feed if self._streams else _discard, self._context)
+        self._context.add_usage(reply.usage.prompt_tokens, reply.usage.completion_tokens, reply.usage.cost)
+        if reply.message.tool_calls and stream.has_sent:
+            self._context.reset_stream()
+        return {"reply": reply.to_dict(), "at": iso_now()}
+
+    @property
+    def was_cut_off(self) -> bool:
+        return bool(self._replies) and self._replies[-1].truncated
+
+    def refuse_last(self) -> None:
+        if self._replies:
+            self._refused.append(len(self._replies) - 1)
+
+    def forget_refused(self) -> None:
+        """Later calls go too, since they answered a conversation that held the refused reply."""
+        if self._refused:
+            self._context.forget(*map(_step_name, range(self._refused[0], len(self._replies))))
+
+    def metadata(self) -> dict[str, Any]:
+        """Who answered and when, what all the calls cost, and the reasoning behind those that were not refused."""
+        usages = [reply.usage for reply in self._replies]
+        costs = [usage.cost for usage in usages if usage.cost is not None]
+        kept = (reply for place, reply in enumerate(self._replies) if place not in self._refused)
+        reasoning = "\n\n".join(reply.reasoning for reply in kept if reply.reasoning)
+        return {
+            "provider": self.model.provider,
+            "model": self.model.name,
+            "executed_at": self._answered_at or iso_now(),
+            "usage": {
+                "prompt_tokens": sum(usage.prompt_tokens for usage in usages),
+                "completion_tokens": sum(usage.completion_tokens for usage in usages),
+                "cost": sum(costs) if len(costs) == len(usages) else None,
+            },
+            **({"reasoning": reasoning} if reasoning else {}),
+        }
+
+
+def _step_name(place: int) -> str:
+    return f"model-{place}"
+
+
+def _discard(text: str) -> None:
+    pass
+
+
+def _without_thinking(reply: ChatReply) -> ChatReply:
+    thought, content = split_reasoning(reply.message.content)
+    reasoning = "\n\n".join(part for part in (reply.reasoning, thought) if part)
+    return replace(reply, message=replace(reply.message, content=content), reasoning=reasoning)

@@ -1,0 +1,74 @@
+"""What a model hears before the prompt, and what is kept of the exchange."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from wirework.core.errors import NodeError
+from wirework.core.values import preview, text_of
+from wirework.models.chat import ChatMessage, Role
+from wirework.sdk.context import ClusterContext
+
+Prompt = str | list[dict[str, Any]]
+
+MEMORY_KINDS = ("none", "own", "conversation")
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    # Providers refuse a result without its call, and `messages` hold no calls.
+    "tool": "user",
+}
+
+
+class Memory:
+    def __init__(self, context: ClusterContext, kind: str, turns: int) -> None:
+        self._context = context
+        self._kind = kind
+        self._turns = turns
+
+    async def opening(self, prompt: Prompt) -> list[ChatMessage]:
+        """The messages to send. A prompt that is a list of messages is the whole of them."""
+        if not isinstance(prompt, str):
+            return _read_messages(prompt)
+        return [*await self._earlier(), ChatMessage("user", prompt)]
+
+    async def _earlier(self) -> list[ChatMessage]:
+        if self._kind == "none" or self._turns == 0:
+            return []
+        if self._kind == "conversation" or self._context.turn.has_caller_history:
+            return _read_messages(await self._context.conversation(self._turns))
+        if not self._context.has_memory:
+            return []
+        return [ChatMessage.from_dict(stored) for turn in await self._context.recall(self._turns) for stored in turn]
+
+    def keep(self, opening: Sequence[ChatMessage], said: Sequence[ChatMessage]) -> None:
+        """One entry is a whole turn, from the last user message on, so trimming never parts a call from its result."""
+        if self._kind == "own" and self._context.has_memory:
+            start = max((place for place, message in enumerate(opening) if message.role == "user"), default=0)
+            self._context.remember([message.to_dict() for message in (*opening[start:], *said)])
+
+
+def _read_messages(messages: Iterable[Mapping[str, Any]]) -> list[ChatMessage]:
+    read = []
+    for number, message in enumerate(messages, 1):
+        role = _ROLES.get(message["role"].lower())
+        if role is None:
+            found = f"Message {number} has the role {preview(message['role'])}"
+            raise NodeError("type-mismatch", f"{found}. Use user, assistant or system.")
+        read.append(ChatMessage(role, _text(message["content"])))
+    return read
+
+
+def _text(content: Any) -> str:
+    """Chat clients send null for no text, and may send text as a list of parts."""
+    if content is None:
+        return ""
+    if content and isinstance(content, list) and all(map(_is_text_part, content)):
+        return "\n".join(part["text"] for part in content)
+    return text_of(content)
+
+
+def _is_text_part(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)

@@ -1,0 +1,42 @@
+"""What an agent is, whichever library runs it.
+
+A runtime owns only the loop between the model and its tools. Journalling, streaming, usage, the step limit, memory and
+the form of the answer stay on this side of the port, so they are the same on every runtime.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from wirework.models.chat import ChatMessage, ChatReply, ChatRequest
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSpec:
+    """An agent with its values bound for one call."""
+
+    name: str
+    """Any text. A runtime adapts it to what its library accepts."""
+    model: str
+    """`provider:name`, for the runtime to show. Calls go through the host."""
+    description: str = ""
+    instructions: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    output_schema: Mapping[str, Any] | None = None
+
+
+class AgentHost(Protocol):
+    """A runtime's only way to the outside."""
+
+    async def call_model(self, request: ChatRequest) -> ChatReply:
+        """The conversation's next reply, whole and with its reasoning apart. Calls are made one at a time."""
+
+
+class AgentRuntime(Protocol):
+    async def run(self, spec: AgentSpec, messages: Sequence[ChatMessage], host: AgentHost) -> list[ChatMessage]:
+        """Continue a conversation, and give the new messages: any calls and results, then the answer.
+
+        It keeps nothing between runs and adds no words of its own to a request. What the host raises, and a
+        cancellation, pass through unchanged.
+        """

@@ -1,0 +1,30 @@
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from wirework.nodes.models.fields import MODEL, check_model
+from wirework.sdk.context import Context
+from wirework.sdk.ports import PortDefinition, UISchema
+from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
+
+
+class Model(FlowUnit):
+    """Name a model once, and wire it to each LLM, Classifier or Agent that should use it."""
+
+    UNIT_ID = "model"
+    UI_LABEL = "Model"
+    CATEGORY = "Models"
+    KEYWORDS = ("provider", "openai", "anthropic", "claude", "google", "gemini", "ollama", "local")
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        return UISchema(
+            outputs=[PortDefinition("model", "Model", cls.UNIT_ID, "model", description="The model's name.")],
+            fields=[replace(MODEL, description="Written provider:name.", required=True)],
+        )
+
+    def check(self, config: KnownFields) -> Iterator[FieldProblem]:
+        return check_model(config)
+
+    async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        return {"model": config["model"]}

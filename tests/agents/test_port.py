@@ -1,0 +1,119 @@
+"""What every runtime must do."""
+
+import asyncio
+
+import pytest
+
+from wirework.agents.port import AgentSpec
+from wirework.agents.runtimes import RUNTIMES, get_runtime
+from wirework.core.errors import NodeError
+from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolCall
+
+SPEC = AgentSpec("helper", "openai:scripted")
+HELLO = ChatMessage("user", "Hello")
+ANSWER = ChatMessage("assistant", "Hi", model="openai:scripted", provider_fields={"signature": "c2ln", "n": [None]})
+
+
+class Host:
+    def __init__(self, *replies):
+        self.replies = list(replies)
+        self.requests = []
+
+    async def call_model(self, request):
+        self.requests.append(request)
+        reply = self.replies.pop(0)
+        if isinstance(reply, Exception):
+            raise reply
+        return ChatReply(reply)
+
+
+@pytest.fixture(params=RUNTIMES)
+async def runtime(request):
+    return await get_runtime(request.param)
+
+
+async def test_the_request_is_what_the_author_wrote(runtime):
+    schema = {"$defs": {"n": {"type": "integer"}}, "$ref": "#/$defs/n"}
+    spec = AgentSpec("helper", "google:gemini-x", "Helps.", "Use {name} and {x?} as is.", 0.0, 7, schema)
+    host = Host(ANSWER, ANSWER)
+    assert await runtime.run(spec, [HELLO], host) == [ANSWER]
+    await runtime.run(SPEC, [HELLO], host)
+    assert host.requests == [ChatRequest([HELLO], spec.instructions, (), 0.0, 7, schema), ChatRequest([HELLO])]
+
+
+@pytest.mark.parametrize("name", ["my-agent", "1", "user", "代理", "a b/c", "class", "²", "-"])
+async def test_any_name_works(runtime, name):
+    host = Host(ANSWER)
+    await runtime.run(AgentSpec(name, SPEC.model), [HELLO, ANSWER, HELLO], host)
+    assert host.requests[0].messages == [HELLO, ANSWER, HELLO]
+
+
+def tool_turn(result):
+    calls = (ToolCall("call_0", "add", {"a": 1, "b": None}), ToolCall("adk-1", "add", {}, malformed="{oops"))
+    return [
+        HELLO,
+        ChatMessage("assistant", "", calls, model="google:x", provider_fields={"parts": [{"signature": result}]}),
+        ChatMessage("tool", result, call_id="call_0", name="add"),
+        ChatMessage("tool", "Error: not JSON", call_id="adk-1", name="add", is_error=True),
+        ANSWER,
+    ]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [*tool_turn("1"), *tool_turn('{"error": 2}'), HELLO],
+        [ChatMessage("user", "")],
+        [HELLO, ChatMessage("assistant", ""), HELLO, HELLO],
+        [ChatMessage("system", "Be kind."), HELLO],
+        [HELLO, ANSWER],
+    ],
+    ids=["tool calls whose ids repeat", "empty prompt", "empty answer", "system message", "ends with an answer"],
+)
+async def test_a_conversation_reaches_the_model_unchanged(runtime, messages):
+    host = Host(ANSWER)
+    assert await runtime.run(SPEC, messages, host) == [ANSWER]
+    assert host.requests[0].messages == messages
+
+
+async def test_an_empty_answer_is_an_answer(runtime):
+    empty = ChatMessage("assistant", "")
+    assert await runtime.run(SPEC, [HELLO], Host(empty)) == [empty]
+
+
+async def test_a_call_to_an_unknown_tool_gets_an_error_and_the_turn_goes_on(runtime):
+    call = ChatMessage("assistant", "Let me see.", (ToolCall("c1", "nope", {"a": 1}),), provider_fields={"s": 1})
+    host = Host(call, ANSWER)
+    asked, result, answer = await runtime.run(SPEC, [HELLO], host)
+    assert (asked, answer) == (call, ANSWER)
+    assert (result.role, result.call_id, result.is_error) == ("tool", "c1", True)
+    assert "nope" in result.content
+    assert host.requests[1].messages == [HELLO, call, result]
+
+
+async def test_a_failure_passes_through_unchanged(runtime):
+    error = NodeError("model-error", "No.")
+    with pytest.raises(NodeError) as caught:
+        await runtime.run(SPEC, [HELLO], Host(error))
+    assert caught.value is error
+
+
+async def test_cancelling_ends_the_call_and_leaves_no_task(runtime):
+    called, ended = asyncio.Event(), asyncio.Event()
+
+    class Endless:
+        async def call_model(self, request):
+            called.set()
+            try:
+                await asyncio.Future()
+            finally:
+                ended.set()
+
+    before = asyncio.all_tasks()
+    task = asyncio.create_task(runtime.run(SPEC, [HELLO], Endless()))
+    await called.wait()
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert ended.is_set()
+    assert asyncio.all_tasks() == before
