@@ -16,13 +16,14 @@ from wirework.models.formats.transport import client_for, read_events, rejection
 from wirework.models.history import FOREIGN_SIGNATURE, PORTABLE_ID, history_for
 
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+_USER_AGENT = f"AsyncOpenAI/Python {openai.__version__}"
 
 
 class _Client(openai.AsyncOpenAI):
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
         # The SDK would add OpenAI's organisation, project and custom headers from the environment, for any server.
-        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
+        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": _USER_AGENT}
 
 
 def _make_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> _Client:
