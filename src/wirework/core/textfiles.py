@@ -64,7 +64,7 @@ def _unmarked_encoding(raw: bytes) -> str:
 
 
 def _likeness(text: str) -> tuple[int, int]:
-    return text.count(" ") + text.count("\n"), len(text.encode("ascii", "ignore"))
+    return sum(map(text.count, " \r\n")), len(text.encode("ascii", "ignore"))
 
 
 def size_text(size: int) -> str:

@@ -14,6 +14,7 @@ _KEY = re.compile(rf"\s*+(\[*+)\s*+((?:{_PART})(?:\s*+\.\s*+(?:{_PART}))*+)\s*+[
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _REMEDIES = (
     (r"^(?:<{7}|={7}|>{7})", "Keep one side of the git conflict, and delete the marker lines."),
+    ("^```", "Remove this Markdown code fence, and the one that closes it."),
     ("[“”„‘’]", "Replace the curly (smart) quotes with straight ones."),
     ("[\xa0\u2000-\u200b\u202f\u3000\ufeff]", "Replace the non-breaking or other special space with an ordinary one."),
     (r"^\s*+[\w-]++\s*+:", 'Write "name = value", with an equals sign in place of the colon.'),

@@ -24,7 +24,6 @@ Reading = tuple[Document | None, list[Problem]]
 _MAY_BE_JSON = re.compile(r"\s*(?:[{\[]|/[/*])")
 _MEANT_AS_JSON = re.compile(r'\s*(?:\{\s*["“]|/[/*])')
 _CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})(?: |$)", re.MULTILINE)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_document(path: Path, shown_as: str) -> Reading:
@@ -70,7 +69,7 @@ def _parse(text: str, report: Report, max_nodes: int | None) -> Tree:
     if found := _CONFLICT.search(text):
         message = "This is a git conflict marker. Keep one side of the conflict, and delete the marker lines."
         report.stop("bad-file", message, line_at(text, found.start()))
-    if found := _SURROGATE.search(text):
+    if found := hints.SURROGATE.search(text):
         report.stop("bad-file", hints.HALF_CHARACTER, line_at(text, found.start()))
     if not _MAY_BE_JSON.match(text):
         return read_yaml(text, report, max_nodes)
@@ -86,4 +85,5 @@ def _parse(text: str, report: Report, max_nodes: int | None) -> Tree:
             if not _MEANT_AS_JSON.match(text) or report.problems[-1].code != "bad-file":
                 raise
             report.problems.clear()
-    report.stop("bad-file", message, line)
+    report.add("bad-file", message, line)
+    raise Stop

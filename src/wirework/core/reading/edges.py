@@ -2,7 +2,7 @@
 
 from wirework.core.document import EdgeSpec
 from wirework.core.reading import hints
-from wirework.core.reading.entries import Entry, in_curly_quotes, is_id, kind_of
+from wirework.core.reading.entries import Entry, is_id, kind_of
 from wirework.core.reading.report import quoted
 
 _KEYS = ("id", "source", "sourceHandle", "target", "targetHandle")
@@ -22,8 +22,8 @@ def edge_of(entry: Entry) -> EdgeSpec | None:
 def _short_edge(entry: Entry, text: str) -> EdgeSpec | None:
     left, _, right = text.partition("->")
     source, target = _end(left), _end(right)
-    if in_curly_quotes(text):
-        message = hints.CURLY_QUOTES
+    if mistake := hints.pasted_name(text):
+        message = mistake
     elif "->" in right:
         message = f'The edge {quoted(text)} has more than one arrow. Give each edge its own line, with "- " before it.'
     elif source and target:

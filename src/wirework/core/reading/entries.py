@@ -24,10 +24,6 @@ def is_id(text: str) -> bool:
     return all(unicodedata.category(char)[0] == "M" or char in _JOINERS for char in set(_WORD.sub("", text)))
 
 
-def in_curly_quotes(text: str) -> bool:
-    return len(text) > 1 and text[0] in "“”„‘" and text[-1] in "“”’"
-
-
 def kind_of(value: Any) -> str:
     if isinstance(value, str):
         return f"the text {quoted(value)}"
@@ -74,8 +70,8 @@ class Entry:
             self.complain("missing-field", f'There is no "{key}" in {self.name}. Add one, as in "{key}: {example}".')
             return None
         text = self.text(key)
-        if text and in_curly_quotes(text):
-            self.complain("bad-file", hints.CURLY_QUOTES, key)
+        if text and (mistake := hints.pasted_name(text)):
+            self.complain("bad-file", mistake, key)
             return None
         return text
 

@@ -10,7 +10,6 @@ from wirework.core.reading.scalars import plain_value, refuse_number
 from wirework.core.reading.tree import Tree
 
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]++')
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _check_grammar = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len).decode
 _unescape = json.JSONDecoder(strict=False).decode
 
@@ -45,7 +44,7 @@ def read_json(text: str, report: Report, max_nodes: int | None) -> Tree:
 
 
 def _escaped_string(token: str, report: Report, line: int) -> str:
-    string, halves = _SURROGATE.subn("\ufffd", _unescape(token))
+    string, halves = hints.SURROGATE.subn("\ufffd", _unescape(token))
     if halves:
         report.add("bad-file", hints.HALF_CHARACTER, line)
     return string

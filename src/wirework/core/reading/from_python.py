@@ -59,7 +59,7 @@ class _Copier:
         self._grow(1 + 2 * len(value))
         copies: dict[Any, Any] = {}
         for key, item in enumerate(value) if is_list else value.items():
-            step = key if is_list else self._key(key, path)
+            step: Any = key if is_list else self._key(key, path)
             if step in copies:
                 self._refuse(path, f"The key {quoted(step)} is repeated, as keys are read as text. Remove one.")
             if step is not None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import yaml
 from yaml import events
-from yaml.cyaml import CParser
 from yaml.reader import ReaderError
 
 from wirework.core import limits
@@ -32,9 +31,14 @@ def read_yaml(text: str, report: Report, max_nodes: int | None) -> Tree:
             return reader.read()
         except ReaderError:
             report.stop("bad-file", *hints.control_character(text))
+        except UnicodeDecodeError as error:
+            report.stop("bad-file", *hints.broken_tag(text, error))
         except yaml.MarkedYAMLError as error:
             lines = text.split("\n")
             at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+            # The scanner looks ahead, and so can meet its own limit before the tree meets ours.
+            if "nesting depth" in (error.problem or ""):
+                report.too_deep(at + 1)
             if budget < 0 or not _IDLE_TAB.fullmatch(lines[at]):
                 message, line = hints.yaml_mistake(lines, error)
                 report.problems[:] = [problem for problem in report.problems if problem.line != line]
@@ -51,7 +55,7 @@ class _Reader:
         self._tree = tree
         self._report = tree.report
         self._disguise = Disguise(text)
-        self._next: Any = CParser(self._disguise.text).get_event
+        self._next: Any = yaml.CBaseLoader(self._disguise.text).get_event
         self._anchors = Anchors(tree, len(text.encode()))
         self._opened: list[Any] = []
 
@@ -60,12 +64,13 @@ class _Reader:
         while (event := self._next()) is not None:
             if type(event) is not events.DocumentStartEvent:
                 continue
+            start: Any = event.start_mark
             first = self._next()
             if type(first) is events.ScalarEvent and not first.value and not first.style:
                 continue
             if found:
                 message = 'A second YAML document begins here. Remove the "---", or give each document its own file.'
-                self._report.stop("bad-file", message, event.start_mark.line + 1)
+                self._report.stop("bad-file", message, start.line + 1)
             found = True
             self._document(first)
         return self._tree
@@ -143,7 +148,7 @@ class _Reader:
         if not outer.flow_style:
             self._report.stop("bad-file", hints.UNQUOTED_EXPRESSION, line)
         self._report.add("bad-file", hints.UNQUOTED_EXPRESSION, line)
-        depth, event = 2, key
+        depth = 2
         while depth:
             event = self._next()
             depth += (type(event) in _OPENING) - (type(event) in _CLOSING)

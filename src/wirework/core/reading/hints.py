@@ -12,8 +12,9 @@ HALF_CHARACTER = "The text holds half of a character (a lone surrogate). Write t
 CURLY_QUOTES = "The line has curly (smart) quotes where quotes are meant. Replace them with straight ones: \" or '."
 _ODD_SPACE = "The line has a non-breaking or other special space (U+{:04X}). Replace it with an ordinary space."
 _TAB = "The line is indented with a tab, which YAML does not allow. Indent with spaces."
-_COMMA = "The line ends in a trailing comma that is not allowed here. Remove it."
+TRAILING_COMMA = "The line ends in a trailing comma that is not allowed here. Remove it."
 
+SURROGATE = re.compile("[\ud800-\udfff]")
 _SPACES = "\xa0\u1680\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff"
 _SPACE_AS_SYNTAX = re.compile(rf"[ -]*+(?:[\w-]++:)?([{_SPACES}])")
 _CURLY_AS_SYNTAX = re.compile(r"(?:^|[:,\[{-]) *+[“”„‘’]")
@@ -52,11 +53,22 @@ def _remedy(remedies: dict[str, str], complaint: str) -> str:
     return next(remedy for sign, remedy in remedies.items() if sign in complaint)
 
 
+def _in_curly_quotes(text: str) -> bool:
+    return len(text) > 1 and text[0] in "“”„‘" and text[-1] in "“”’"
+
+
+def pasted_name(text: str) -> str | None:
+    """For an id, a type or an edge: the punctuation that was meant for YAML, but which YAML took as text."""
+    if _in_curly_quotes(text):
+        return CURLY_QUOTES
+    return TRAILING_COMMA if text.endswith(",") else None
+
+
 def pasted_structure(text: str, is_key: bool) -> str | None:
     """For unquoted text that begins a line or an item: the look-alike character that hid its structure from YAML."""
     if found := _SPACE_AS_SYNTAX.match(text):
         return _ODD_SPACE.format(ord(found[1]))
-    return CURLY_QUOTES if is_key and text[0] in "“”„‘" and text[-1] in "“”’" else None
+    return CURLY_QUOTES if is_key and _in_curly_quotes(text) else None
 
 
 def control_character(text: str) -> tuple[str, int]:
@@ -65,6 +77,13 @@ def control_character(text: str) -> tuple[str, int]:
     code = f"{ord(text[index]):04X}"
     message = f"The line holds the control character U+{code}. Remove it, or write \\u{code} inside double quotes."
     return message, line_at(text, index)
+
+
+def broken_tag(text: str, error: UnicodeDecodeError) -> tuple[str, int]:
+    """A tag's percent escapes are the only way to bytes that are not text."""
+    found = re.search(f"%{error.object[error.start]:02x}", text, re.IGNORECASE)
+    message = 'The YAML tag is not supported. Remove it, or put text that begins with "!" in quotes.'
+    return message, line_at(text, found.start() if found else 0)
 
 
 def yaml_mistake(lines: list[str], error: yaml.MarkedYAMLError) -> tuple[str, int]:
@@ -87,6 +106,8 @@ def yaml_mistake(lines: list[str], error: yaml.MarkedYAMLError) -> tuple[str, in
 
 
 def _known_mistake(line: str, in_brackets: bool) -> str | None:
+    if line.startswith("```"):
+        return "The line is a Markdown code fence. Remove it, and the one that closes it."
     bare = _QUOTED.sub('""', line)
     if found := _SPACE_AS_SYNTAX.match(bare):
         return _ODD_SPACE.format(ord(found[1]))
@@ -96,15 +117,15 @@ def _known_mistake(line: str, in_brackets: bool) -> str | None:
         return CURLY_QUOTES
     if (_BRACES_INLINE if in_brackets else _BRACES_FIRST).search(bare):
         return UNQUOTED_EXPRESSION
-    return _COMMA if not in_brackets and bare.rstrip().endswith(('",', "},", "],")) else None
+    return TRAILING_COMMA if not in_brackets and bare.rstrip().endswith(('",', "},", "],")) else None
 
 
 def json_mistake(text: str, error: json.JSONDecodeError) -> tuple[str, int]:
     here, before = text[error.pos : error.pos + 2], text[: error.pos].rstrip()
     if "trailing comma" in error.msg:
-        return _COMMA, error.lineno
+        return TRAILING_COMMA, error.lineno
     if before.endswith(",") and here[:1] in ("]", "}"):
-        return _COMMA, line_at(text, len(before))
+        return TRAILING_COMMA, line_at(text, len(before))
     if found := re.match(f"[{_SPACES}]", here):
         return _ODD_SPACE.format(ord(found[0])), error.lineno
     if here.startswith(tuple("“”„‘’")):

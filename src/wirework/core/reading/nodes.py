@@ -82,5 +82,11 @@ def _check_position(entry: Entry) -> None:
     position = entry.values.get("position")
     if position is None:
         return
-    if not isinstance(position, dict) or number_in(position.get("x")) is None or number_in(position.get("y")) is None:
-        entry.misfit("position", 'two numbers, as in "position: {x: 640, y: 80}"')
+    wanted = 'two numbers, as in "position: {x: 640, y: 80}"'
+    if not isinstance(position, dict):
+        entry.misfit("position", wanted)
+        return
+    for axis in ("x", "y"):
+        if number_in(position.get(axis)) is None:
+            message = f'In {entry.name}, the position\'s "{axis}" is {kind_of(position.get(axis))}. Write {wanted}.'
+            entry.complain("bad-value", message, "position", axis)
