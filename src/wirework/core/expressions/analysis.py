@@ -10,7 +10,7 @@ from wirework.core.expressions.errors import ExpressionError, did_you_mean
 from wirework.core.expressions.functions import FILTERS, GLOBALS, TESTS
 from wirework.core.expressions.uses import NAMES, Uses
 
-_REFUSED = {
+_REFUSED: dict[type[nodes.Node], str] = {
     nodes.Include: "include",
     nodes.Import: "import",
     nodes.FromImport: "from",
@@ -63,6 +63,11 @@ class _Analysis(NodeVisitor):
         if isinstance(node.value, float) and not math.isfinite(node.value):
             raise ExpressionError("The number is too large. Use a smaller one.", node.lineno)
 
+    def _arguments(self, node: nodes.Call | nodes.Filter | nodes.Test) -> None:
+        if len({argument.key for argument in node.kwargs}) < len(node.kwargs):
+            raise ExpressionError("An argument is given twice. Remove one.", node.lineno)
+        self._visit_all(node.iter_child_nodes(exclude=("node",)))
+
     def visit_Name(self, node: nodes.Name) -> None:
         if node.ctx == "load":
             self._read(node)
@@ -100,7 +105,7 @@ class _Analysis(NodeVisitor):
 
     def visit_Call(self, node: nodes.Call) -> None:
         self.visit(node.node.node if isinstance(node.node, nodes.Getattr) else node.node)  # A method is not a key.
-        self._visit_all(node.iter_child_nodes(exclude=("node",)))
+        self._arguments(node)
 
     def visit_Filter(self, node: nodes.Filter) -> None:
         _require_known("filter", node.name, FILTERS, node.lineno)
@@ -117,7 +122,7 @@ class _Analysis(NodeVisitor):
     def _applied(self, node: nodes.Filter | nodes.Test, guards: bool) -> None:
         if node.node is not None:
             self._read(node.node, guards)
-        self._visit_all(node.iter_child_nodes(exclude=("node",)))
+        self._arguments(node)
 
     def visit_Assign(self, node: nodes.Assign) -> None:
         self._visit_all([node.node, node.target])

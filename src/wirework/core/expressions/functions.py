@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jinja2 import defaults, pass_context
+from jinja2 import filters, pass_context, tests
 from jinja2.runtime import Context
 from jinja2.utils import Namespace
 
@@ -153,14 +153,14 @@ def _namespace(*args: Any, **kwargs: Any) -> Namespace:
 
 
 _filters: dict[str, Any] = {
-    **defaults.DEFAULT_FILTERS,
+    **filters.FILTERS,
     "format": _format,
     "from_json": _from_json,
     "join": _join,
     "replace": _replace,
     "tojson": _to_json,
 }
-_tests: dict[str, Any] = {**defaults.DEFAULT_TESTS, "null": defaults.DEFAULT_TESTS["none"]}
+_tests: dict[str, Any] = {**tests.TESTS, "null": tests.test_none}
 _tests |= {name: _numeric(_tests[name]) for name in ("odd", "even", "divisibleby")}
 
 FILTERS = {name: _guard(name, function) for name, function in _filters.items() if name not in _LEFT_OUT}

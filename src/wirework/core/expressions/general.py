@@ -33,7 +33,7 @@ class GeneralText:
         except TemplateSyntaxError as error:
             raise ExpressionError(f"The expression cannot be read: {error.message}.", error.lineno) from None
         except (RecursionError, MemoryError, SyntaxError) as error:
-            # Python's own compiler refuses deep nesting, and also an argument that is given twice.
+            # Python's own compiler refuses deep nesting, and also a macro with two parameters of one name.
             if isinstance(error, SyntaxError) and "too many" not in error.msg:
                 raise ExpressionError(f"The expression cannot be read: {error.msg}.") from None
             message = "The expression is nested too deeply. Split it with {% set %}, or over several nodes."

@@ -62,6 +62,10 @@ def _batching(value: Any, linecount: int, fill_with: Any = None) -> None:
         active.get().spend(max(int(linecount), 0))
 
 
+def _slicing(value: Any, slices: int, fill_with: Any = None) -> None:
+    active.get().spend(8 * max(int(slices), 0))
+
+
 def _rounding(value: Any, precision: int = 0, method: str = "common") -> None:
     allow_bits(abs(precision) * 4)
     active.get().spend(abs(precision))
@@ -85,6 +89,7 @@ BEFORE_FILTER: dict[str, Callable[..., None]] = {
     "center": _padding,
     "indent": _indenting,
     "round": _rounding,
+    "slice": _slicing,
     "striptags": _stripping_tags,
     "sum": _summing,
     "title": _by_character(1),

@@ -40,8 +40,8 @@ class Missing(Absent, StrictUndefined):
     def _fail(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise self.error()
 
-    __iter__ = __str__ = __repr__ = __len__ = __bool__ = __hash__ = __contains__ = __index__ = _fail  # type: ignore[assignment]
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __call__ = _fail  # type: ignore[assignment]
+    __iter__ = __str__ = __repr__ = __len__ = __bool__ = __hash__ = __contains__ = __index__ = _fail
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __call__ = _fail
     _fail_with_undefined_error = _fail
 
 

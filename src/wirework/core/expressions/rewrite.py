@@ -15,7 +15,7 @@ def rewrite(tree: nodes.Template | nodes.Expr) -> nodes.Template:
     return rewritten
 
 
-def _hook(name: str, value: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
+def _hook(name: str, value: nodes.Node, *args: nodes.Expr) -> nodes.Filter:
     return nodes.Filter(value, f"<{name}>", list(args), [], None, None)
 
 
@@ -49,6 +49,14 @@ class _Rewriter(NodeTransformer):
         self.generic_visit(node)
         node.filter = _hook("write", node.filter, nodes.Const("data"))
         return node
+
+    def visit_AssignBlock(self, node: nodes.AssignBlock) -> nodes.Node | list[nodes.Node]:
+        self.generic_visit(node)
+        if not isinstance(node.target, nodes.NSRef):
+            return node
+        # Jinja checks that the target is a namespace only in the short form; the block form would change any object.
+        target, node.target = node.target, nodes.Name("_wirework_block", "store")
+        return [node, nodes.Assign(target, nodes.Name("_wirework_block", "load"))]
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         cost = _cost(node.iter_child_nodes(exclude=("iter",)))

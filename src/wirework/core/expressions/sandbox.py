@@ -31,7 +31,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.globals = dict(GLOBALS)
 
     @staticmethod
-    def concat(parts: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(parts: Iterable[str]) -> str:
         """The output of a macro or a block. It may hold data, so all of it counts as data."""
         texts = list(parts)
         allow_size(sum(map(len, texts)))
@@ -61,7 +61,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return obj[argument]
         return _missing(obj, argument)
 
-    def call(self, context: Context, function: Any, steps_an_item: int, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, steps_an_item: int, /, *args: Any, **kwargs: Any) -> Any:
         budget = active.get()
         budget.spend(40)
         budget.require(function)
