@@ -11,11 +11,13 @@ from pathlib import Path
 from types import ModuleType
 
 from wirework.core.problems import Problem
-from wirework.sdk.project_imports import PACKAGE, project_imports
+from wirework.sdk.project_imports import PACKAGE, ProjectImports, is_project_file
 from wirework.sdk.registry import Registry, unit_of
 from wirework.sdk.unit import FlowUnit
 
 ENTRY_POINT_GROUP = "wirework.nodes"
+
+_METHODS = ("setup_interface", "run_process")
 
 
 def discover(registry: Registry, root: Path | None) -> None:
@@ -30,12 +32,13 @@ def discover(registry: Registry, root: Path | None) -> None:
 
 def _discover_project(registry: Registry, root: Path) -> None:
     files = sorted(file for file in (root / PACKAGE).glob("*.py") if not file.name.startswith("."))
-    with project_imports(root) as load, contextlib.redirect_stdout(sys.stderr):
+    project = ProjectImports(root)
+    with project.active(), contextlib.redirect_stdout(sys.stderr):
         # The package's own file goes first, since the others may import from it.
         for file in sorted(files, key=lambda file: file.stem != "__init__"):
             name = file.relative_to(root).as_posix()
             with _reporting(registry, f"The custom nodes in {name}", root, name):
-                _add_all(registry, load(file), root)
+                _add_all(registry, project.load_node_file(file), root)
 
 
 def _add_all(registry: Registry, found: object, root: Path | None) -> None:
@@ -62,9 +65,6 @@ def _declarations(module: ModuleType) -> Iterator[object]:
 def _forgot_its_type(unit: type[FlowUnit]) -> bool:
     is_whole = all(any(name in vars(base) for base in unit.__mro__ if base is not FlowUnit) for name in _METHODS)
     return is_whole and not (hasattr(unit, "UNIT_ID") or unit.__subclasses__() or unit.__name__.startswith("_"))
-
-
-_METHODS = ("setup_interface", "run_process")
 
 
 def _place_of(declared: object, root: Path | None) -> tuple[str | None, int | None]:
@@ -107,11 +107,5 @@ def _blame(error: BaseException, root: Path | None) -> tuple[str, int | None] | 
     ]
     if isinstance(error, SyntaxError) and error.filename:
         lines.append((error.filename, error.lineno))
-    own = [(_shown(file, root), line) for file, line in lines if root is None or _is_own(Path(file), root)]
+    own = [(_shown(file, root), line) for file, line in lines if root is None or is_project_file(Path(file), root)]
     return own[-1] if own else None
-
-
-def _is_own(file: Path, root: Path) -> bool:
-    """A virtual environment, or Wirework itself, may lie inside the project."""
-    is_library = "site-packages" in file.relative_to(root).parts if file.is_relative_to(root) else True
-    return not is_library and not file.is_relative_to(Path(__file__).parents[1])

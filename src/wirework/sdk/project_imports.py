@@ -1,125 +1,156 @@
-"""Importing a project's Python files into this process: afresh each time, and apart from other projects' files."""
+"""Importing a project's Python files: afresh each time, and apart from other projects' files."""
 
+import builtins
 import contextlib
 import importlib
 import importlib.util
 import linecache
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, FileFinder, ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 PACKAGE = "wirework_nodes"
 
 _lock = threading.RLock()
-_current_root: Path | None = None
-_owned: set[str] = set()
-"""The names in `sys.modules` that were found in the current project."""
+_LIBRARIES = (Path(__file__).parents[1], Path(linecache.__file__).parent)
+
+
+def is_project_file(file: Path, root: Path) -> bool:
+    """Python, a virtual environment and Wirework itself may all lie inside a project's folder."""
+    if not file.is_relative_to(root) or any(file.is_relative_to(library) for library in _LIBRARIES):
+        return False
+    return not any(part.endswith("-packages") for part in file.relative_to(root).parts)
 
 
 class _FreshLoader(SourceFileLoader):
     """Bytecode caches go by size and whole seconds, and so miss a quick edit."""
 
+    builtins: dict[str, Any] | None = None
+
     def get_code(self, fullname: str) -> CodeType:
         linecache.cache.pop(self.path, None)
         return self.source_to_code(self.get_data(self.path), self.path)
 
+    def exec_module(self, module: ModuleType) -> None:
+        if self.builtins is not None:
+            vars(module)["__builtins__"] = self.builtins
+        super().exec_module(module)
+
 
 class _ProjectFinder(FileFinder):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, project: "ProjectImports") -> None:
         super().__init__(path, (ExtensionFileLoader, EXTENSION_SUFFIXES), (_FreshLoader, [".py"]))
+        self._project = project
 
     def find_spec(self, fullname: str, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = super().find_spec(fullname, target)
-        # A bare folder may still lose to an installed package of its name, so `_forget` looks at it again.
         if spec is not None:
-            _owned.add(fullname)
+            self._project.adopt(spec)
         return spec
 
 
-def _path_hook(path: str) -> _ProjectFinder:
-    """Claims the project's folder, and those of the packages that were found in it."""
-    root = _current_root
-    if root is not None and Path(path).is_relative_to(root):
-        parts = Path(path).relative_to(root).parts
-        if not parts or (".".join(parts) in _owned and path not in sys.path):
-            return _ProjectFinder(path)
-    raise ImportError
+class ProjectImports:
+    """One reading of a project. Its modules stand in `sys.modules` until another reading takes its place."""
 
+    _installed: "ProjectImports | None" = None
 
-@contextlib.contextmanager
-def project_imports(root: Path) -> Iterator[Callable[[Path], ModuleType]]:
-    """Make the project importable in place of the last one, and give a function that imports a node file.
+    def __init__(self, root: Path, *, is_alone: bool = False) -> None:
+        """`is_alone` says that the project stays active for as long as its code runs."""
+        self._root = root
+        self._specs: dict[str, ModuleSpec] = {}
+        self._set_aside: dict[str, ModuleType] = {}
+        self._folders = {str(root)}
+        # An import inside a function may run long after another project was loaded.
+        self._builtins = None if is_alone else {**vars(builtins), "__import__": self._import}
 
-    The project stays importable afterwards, for the imports that nodes make while they run.
-    """
-    with _lock:
-        _forget()
-        _enter(root)
-        package = _new_package(root / PACKAGE)
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Make the project importable: after the standard library, and before installed packages."""
+        with _lock:
+            self._install()
+            if self._claim in sys.path_hooks:
+                yield
+                return
+            with self._on_path():
+                yield
 
-        def load(file: Path) -> ModuleType:
-            if file.stem == "__init__":
-                _FreshLoader(PACKAGE, str(file)).exec_module(package)
-                return package
-            if "." in file.stem:
-                raise ImportError("Python cannot import a file with a second dot in its name. Rename it.")
-            return importlib.import_module(f"{PACKAGE}.{file.stem}")
+    def load_node_file(self, file: Path) -> ModuleType:
+        """Import a file of the `wirework_nodes` folder, while the project is active."""
+        package = sys.modules[PACKAGE] if PACKAGE in self._specs else self._new_package()
+        if file.stem == "__init__":
+            loader = _FreshLoader(PACKAGE, str(file))
+            loader.builtins = self._builtins
+            loader.exec_module(package)
+            return package
+        if "." in file.stem:
+            raise ImportError("Python cannot import a file with a second dot in its name. Rename it.")
+        return importlib.import_module(f"{PACKAGE}.{file.stem}")
 
-        yield load
+    def adopt(self, spec: ModuleSpec) -> None:
+        if isinstance(spec.loader, ExtensionFileLoader):
+            return
+        self._specs[spec.name] = spec
+        self._folders.update(spec.submodule_search_locations or ())
+        if isinstance(spec.loader, _FreshLoader):
+            spec.loader.builtins = self._builtins
 
+    def _import(self, name: str, *args: Any, **kwargs: Any) -> ModuleType:
+        with self.active():
+            return builtins.__import__(name, *args, **kwargs)
 
-_added_path: list[str] = []
+    def _install(self) -> None:
+        previous = ProjectImports._installed
+        if previous is self:
+            return
+        if previous is not None:
+            previous._withdraw()
+        sys.modules.update(self._set_aside)
+        ProjectImports._installed = self
 
+    def _withdraw(self) -> None:
+        names = [name for name in self._specs if name in sys.modules]
+        # A bare folder loses to an installed package of its name, which then is not ours to remove.
+        ours = [name for name in names if self._specs[name].origin or not getattr(sys.modules[name], "__file__", None)]
+        self._set_aside = {name: sys.modules.pop(name) for name in ours}
 
-def _enter(root: Path) -> None:
-    global _current_root
-    _current_root = root
-    if _path_hook not in sys.path_hooks:
-        sys.path_hooks.insert(0, _path_hook)
-    _drop_finders(root)
-    if str(root) not in sys.path:
-        # Last, so that a project's email.py cannot replace a module that the server needs.
-        sys.path.append(str(root))
-        _added_path.append(str(root))
+    @contextlib.contextmanager
+    def _on_path(self) -> Iterator[None]:
+        root = str(self._root)
+        is_new = root not in sys.path
+        if is_new:
+            libraries = (index for index, entry in enumerate(sys.path) if str(entry).endswith("-packages"))
+            sys.path.insert(next(libraries, len(sys.path)), root)
+        sys.path_hooks.insert(0, self._claim)
+        self._drop_finders()
+        try:
+            yield
+        finally:
+            with contextlib.suppress(ValueError):
+                sys.path_hooks.remove(self._claim)
+                if is_new:
+                    sys.path.remove(root)
+            self._drop_finders()
 
+    def _claim(self, path: str) -> _ProjectFinder:
+        if path not in self._folders:
+            raise ImportError
+        return _ProjectFinder(path, self)
 
-def _forget() -> None:
-    for name in [name for name in sys.modules if name.partition(".")[0] == PACKAGE]:
-        del sys.modules[name]
-    if _current_root is None:
-        return
-    for name in [name for name in _owned if _lies_in(sys.modules.get(name), _current_root / name.partition(".")[0])]:
-        del sys.modules[name]
-    _owned.clear()
-    _drop_finders(_current_root)
-    while _added_path:
-        with contextlib.suppress(ValueError):
-            sys.path.remove(_added_path.pop())
+    def _drop_finders(self) -> None:
+        for folder in self._folders:
+            sys.path_importer_cache.pop(folder, None)
 
-
-def _lies_in(module: ModuleType | None, place: Path) -> bool:
-    spec = getattr(module, "__spec__", None)
-    if spec is None:
-        return False
-    if spec.origin is not None:
-        return isinstance(spec.loader, _FreshLoader)
-    return any(Path(folder).is_relative_to(place) for folder in vars(spec.submodule_search_locations)["_path"])
-
-
-def _drop_finders(root: Path) -> None:
-    for path, finder in list(sys.path_importer_cache.items()):
-        if isinstance(finder, _ProjectFinder) or path == str(root):
-            del sys.path_importer_cache[path]
-
-
-def _new_package(folder: Path) -> ModuleType:
-    spec = ModuleSpec(PACKAGE, None, is_package=True)
-    spec.submodule_search_locations = [str(folder)]
-    package = sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    package.__file__ = str(folder / "__init__.py")
-    _owned.add(PACKAGE)
-    sys.path_importer_cache[str(folder)] = _ProjectFinder(str(folder))
-    return package
+    def _new_package(self) -> ModuleType:
+        for name in [name for name in sys.modules if name.partition(".")[0] == PACKAGE]:
+            del sys.modules[name]
+        folder = self._root / PACKAGE
+        spec = ModuleSpec(PACKAGE, None, origin=str(folder), is_package=True)
+        spec.submodule_search_locations = [str(folder)]
+        self.adopt(spec)
+        self._drop_finders()
+        sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+        return sys.modules[PACKAGE]

@@ -100,9 +100,7 @@ def _check_declaration(unit: type[FlowUnit]) -> None:
 def _check_methods(unit: type[FlowUnit]) -> None:
     own = [name for name in ("run_process", "provide") if getattr(unit, name) is not getattr(FlowUnit, name)]
     if not own:
-        raise TypeError(
-            f"{unit.__name__} has no run_process. Add async def run_process(self, inputs, config, context)."
-        )
+        raise TypeError(f"{unit.__name__} has no run_process. Add it, as an async method.")
     for name in own:
         if not inspect.iscoroutinefunction(inspect.unwrap(getattr(unit, name), stop=inspect.iscoroutinefunction)):
             raise TypeError(f"{unit.__name__}.{name} must be async. Write async def {name}(…).")

@@ -41,9 +41,7 @@ class Switch(FlowUnit):
     def check(self, config: KnownFields) -> Iterator[FieldProblem]:
         for name in _case_names(config):
             if name in _RESERVED:
-                yield FieldProblem(
-                    "cases", f'No case may be called "{name}": that output {_RESERVED[name]}. Rename it.'
-                )
+                yield FieldProblem("cases", f'No case may be called "{name}", which {_RESERVED[name]}. Rename it.')
             elif not name.strip():
                 yield FieldProblem("cases", "A case has no name. Give it one, which becomes its output.")
 

@@ -1,0 +1,63 @@
+"""What can be said of users' code without running it."""
+
+import ast
+import warnings
+
+from wirework.sdk.unit import FieldProblem
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def parse(field: str, source: str) -> ast.Module | FieldProblem:
+    """The syntax tree of code that compiles, else why it does not."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, "<code>")
+            # Some errors, such as a return outside a function, are found only by compiling.
+            compile(tree, "<code>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        place = f" on its line {error.lineno}" if error.lineno else ""
+        return FieldProblem(field, f"The code has a syntax error{place}: {error.msg}.", "bad-code", error.lineno)
+    except (ValueError, RecursionError, MemoryError) as error:
+        reason = error if isinstance(error, ValueError) else "it is nested too deeply"
+        return FieldProblem(field, f"The code cannot be compiled: {reason}.", "bad-code")
+    return tree
+
+
+def check_main(field: str, source: str) -> FieldProblem | None:
+    """The code must compile, and define a `main` that can be called with one argument."""
+    tree = parse(field, source)
+    if isinstance(tree, FieldProblem):
+        return tree
+    bindings = _bindings(tree, "main")
+    if not bindings:
+        return FieldProblem(field, "The code defines no main. Add def main(input): and return the result.", "bad-code")
+    main = bindings[-1]
+    # What a decorator, an assignment or an import makes of it is known only when it runs.
+    if isinstance(main, Function) and not main.decorator_list and not _takes_one_argument(main.args):
+        return FieldProblem(field, "main must take one argument. Write def main(input):", "bad-code", main.lineno)
+    return None
+
+
+def _bindings(tree: ast.Module, name: str) -> list[ast.AST]:
+    """What gives the name a value at the top level, in the order written."""
+    found: list[ast.AST] = []
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                found += [node] if node.name == name else []
+            case ast.Name(ctx=ast.Store()) if node.id == name:
+                found.append(node)
+            case ast.alias() if (node.asname or node.name) in (name, "*"):
+                found.append(node)
+            case _:
+                pending += reversed(list(ast.iter_child_nodes(node)))
+    return found
+
+
+def _takes_one_argument(arguments: ast.arguments) -> bool:
+    positional = len(arguments.posonlyargs) + len(arguments.args)
+    has_room = positional > 0 or arguments.vararg is not None
+    return has_room and positional - len(arguments.defaults) <= 1 and None not in arguments.kw_defaults
