@@ -32,8 +32,8 @@ _TAKE_TEXT = {
 }
 _STEPS_AN_ITEM = {
     **dict.fromkeys(("map", "select", "reject", "selectattr", "rejectattr", "join", "unique", "min", "max"), 4),
-    **dict.fromkeys(("sort", "dictsort", "groupby"), 12),
-    **dict.fromkeys(("batch", "slice", "sum", "list", "items"), 1),
+    **dict.fromkeys(("sort", "dictsort", "groupby", "batch"), 12),
+    **dict.fromkeys(("slice", "sum", "list", "items"), 1),
 }
 
 
