@@ -27,6 +27,9 @@ class Caller:
         self.masked.add(self.env.get(name))
         return self.env.get(name)
 
+    def environment(self):
+        return self.env
+
     def hide(self, name, value):
         self.masked.add(value)
 

@@ -30,8 +30,14 @@ class Draft:
     provider_fields: dict[str, Any] = field(default_factory=dict)
     tokens: Tokens | None = None
     truncated: bool = False
+    _half: str = ""
 
     def say(self, text: str) -> None:
+        if self._half or not text.isascii():
+            text = self._half + text
+            self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
+            if not (text := _joined([text.removesuffix(self._half)])):
+                return
         self.text.append(text)
         self.on_text(text)
 
@@ -50,7 +56,7 @@ class Draft:
 
     def reply(self, reference: str, cost: float | None) -> ChatReply:
         message = ChatMessage(
-            "assistant", _joined(self.text), tuple(self.calls), model=reference, provider_fields=self.provider_fields
+            "assistant", "".join(self.text), tuple(self.calls), model=reference, provider_fields=self.provider_fields
         )
         usage = Usage(self.tokens.prompt, self.tokens.completion, cost) if self.tokens else Usage(cost=cost)
         return ChatReply(message, usage, _joined(self.reasoning), self.truncated)

@@ -77,7 +77,7 @@ def _job(reference: str, request: ChatRequest) -> dict[str, Any]:
         + [_message(message, bool(tools)) for message in history],
         "tools": tools,
         "schema": schema,
-        "temperature": request.temperature,
+        "temperature": request.temperature or 0.0,  # A small model wanders off its context when it samples.
         "max_tokens": request.max_tokens or DEFAULT_MAX_TOKENS,
     }
 
