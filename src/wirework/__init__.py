@@ -1,1 +1,67 @@
 """A visual builder and runtime for LLM agent flows."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wirework.compiler.graph_rules import validate_graph
+    from wirework.core.errors import NodeError, OutcomeUnknown
+    from wirework.core.messages import StandardMessage
+    from wirework.core.problems import FlowError
+    from wirework.runtime.api import build, load
+    from wirework.runtime.flow import Flow
+    from wirework.runtime.result import Result
+    from wirework.sdk.context import Context
+    from wirework.sdk.decorator import node
+    from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+    from wirework.sdk.unit import FieldProblem, FlowUnit
+
+__all__ = [
+    "Context",
+    "FieldDefinition",
+    "FieldProblem",
+    "Flow",
+    "FlowError",
+    "FlowUnit",
+    "NodeError",
+    "OutcomeUnknown",
+    "PortDefinition",
+    "Result",
+    "StandardMessage",
+    "UISchema",
+    "build",
+    "load",
+    "node",
+    "validate_graph",
+]
+
+# Each name is imported when it is first used, so that a command or a worker process pays only for what it needs.
+_HOMES = {
+    "Context": "sdk.context",
+    "FieldDefinition": "sdk.ports",
+    "FieldProblem": "sdk.unit",
+    "Flow": "runtime.flow",
+    "FlowError": "core.problems",
+    "FlowUnit": "sdk.unit",
+    "NodeError": "core.errors",
+    "OutcomeUnknown": "core.errors",
+    "PortDefinition": "sdk.ports",
+    "Result": "runtime.result",
+    "StandardMessage": "core.messages",
+    "UISchema": "sdk.ports",
+    "build": "runtime.api",
+    "load": "runtime.api",
+    "node": "sdk.decorator",
+    "validate_graph": "compiler.graph_rules",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wirework' has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"wirework.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -56,7 +56,7 @@ def _refuse_constant(name: str) -> Any:
 
 def _finite_float(text: str) -> float:
     number = float(text)
-    return number if number - number == 0 else _refuse_constant(text)  # type: ignore[no-any-return]
+    return number if number - number == 0 else _refuse_constant(text)
 
 
 _decode = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite_float).decode

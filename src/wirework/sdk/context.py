@@ -1,6 +1,7 @@
 """What a running node can see and do."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +100,9 @@ class LoopContext(Context, Protocol):
         """What `record` was given under this name, earlier in the run or before a resume; else None."""
 
     def record(self, name: str, value: Any) -> None: ...
+
+    def abandon(self, tasks: "Iterable[asyncio.Task[None]]") -> None:
+        """Cancel passes without waiting for them. The run waits for their side effects before it ends."""
 
 
 class ClusterContext(Context, Protocol):

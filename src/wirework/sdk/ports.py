@@ -84,6 +84,8 @@ class FieldDefinition:
     mapping that evaluates each one when it is read. `code` is never a template. `path` must stay in the project, and
     `flow` names another flow, which is compiled with this one.
     """
+    items_are_text: bool = False
+    """In its list or object, a number or boolean is read as text, as it was typed."""
     credential: bool = False
     """A literal here is a warning."""
     control: Control | None = None

@@ -1,0 +1,122 @@
+"""Checks a document, and plans it if it is valid."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wirework.compiler.clusters import check_clusters
+from wirework.compiler.completeness import check_complete
+from wirework.compiler.draft import Node
+from wirework.compiler.environment import Environment
+from wirework.compiler.fields import FieldReader
+from wirework.compiler.gates import check_joins
+from wirework.compiler.graph_rules import START_TYPE, start_count_fault
+from wirework.compiler.links import check_loop_edges, form_groups
+from wirework.compiler.loops import place_in_loops
+from wirework.compiler.ordering import order_by_data, set_waits
+from wirework.compiler.plan import Plan
+from wirework.compiler.planner import make_plan
+from wirework.compiler.reach import mark_reach
+from wirework.compiler.references import check_names, drop_overridden, resolve_references
+from wirework.compiler.report import Report
+from wirework.compiler.units import add_dynamic_ports, make_node, run_own_check
+from wirework.compiler.wiring import connect
+from wirework.core import limits
+from wirework.core.document import Document
+from wirework.core.problems import Problem, has_errors
+
+
+class Compiled(NamedTuple):
+    plan: Plan | None
+    """None if any problem is an error."""
+    problems: list[Problem]
+    nodes: Sequence[Node] = ()
+    """The checked graph, whether it is valid or not."""
+
+
+class Compiler:
+    """Compiles one flow, and each flow that it names once."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._compiled: dict[str, Compiled] = {}
+        self._open: list[str | None] = []
+
+    def compile(self, document: Document | None, found: Sequence[Problem] = ()) -> Compiled:
+        """`found` is what reading the document reported."""
+        if document is None:
+            return Compiled(None, list(found))
+        report = Report(document.source)
+        nodes = self._read_graph(document, report)
+        _check_graph(nodes, report)
+        self._open.append(document.source.file)
+        children = self._compile_children(nodes, report)
+        self._open.pop()
+        problems = [*found, *report.problems()]
+        plan = None if has_errors(problems) else make_plan(document, nodes, children, self._environment.registry)
+        return Compiled(plan, problems, nodes)
+
+    def _read_graph(self, document: Document, report: Report) -> list[Node]:
+        environment = self._environment
+        nodes = {
+            spec.id: make_node(spec, index, environment.registry, report) for index, spec in enumerate(document.nodes)
+        }
+        starts = [spec for spec in document.nodes if spec.type == START_TYPE]
+        if (fault := start_count_fault([spec.id for spec in starts])) and (starts or not document.broken_ids):
+            report.add_for_flow("start-count", fault, starts[1].path if starts else ("nodes",))
+        named_ports: dict[str, set[str]] = {}
+        for edge in document.edges:
+            named_ports.setdefault(edge.target, set()).add(edge.target_port or "input")
+        reader = FieldReader(document.source, environment, report)
+        for node in nodes.values():
+            if node.unit is not None:
+                reader.read(node)
+                add_dynamic_ports(node, frozenset(named_ports.get(node.id, ())), report)
+        connect(document, nodes, report)
+        for node in nodes.values():
+            drop_overridden(node)
+            resolve_references(node, nodes, document.broken_ids, environment, report)
+        return list(nodes.values())
+
+    def _compile_children(self, nodes: Sequence[Node], report: Report) -> dict[str, Plan]:
+        children = {}
+        for node in nodes:
+            for name, field in node.interface.fields.items():
+                if field.syntax == "flow" and not node.is_stray and (written := node.constants.get(name)) is not None:
+                    located = self._environment.locate(written)
+                    node.child = self._compile_child(located, node, name, report)
+                    if node.child is not None:
+                        children[located] = node.child
+        return children
+
+    def _compile_child(self, located: str, node: Node, field: str, report: Report) -> Plan | None:
+        if located in self._open:
+            ring = " -> ".join(map(str, [*self._open[self._open.index(located) :], located]))
+            message = f"A flow cannot run itself: {ring}. To go round on purpose, use a repeat node."
+            report.add("cycle", message, node, node.field_path(field))
+            return None
+        room = limits.SUBFLOW_DEPTH - len(self._open)
+        if room >= 0 and located not in self._compiled:
+            self._compiled[located] = self.compile(*self._environment.read_flow(located))
+        plan, problems, _ = self._compiled.get(located, Compiled(None, []))
+        if room < 0 or (plan is not None and plan.depth > room):
+            message = f'"{node.id}" leads to flows more than {limits.SUBFLOW_DEPTH} deep. Join some of them.'
+            report.add("limit-exceeded", message, node, node.field_path(field))
+            return None
+        report.add_from_other_file(problems, node)
+        return plan
+
+
+def _check_graph(nodes: Sequence[Node], report: Report) -> None:
+    form_groups(nodes, report)
+    mark_reach(nodes, report)
+    for node in nodes:
+        check_complete(node, report)
+        run_own_check(node, report)
+    check_clusters(nodes, report)
+    ordered = order_by_data([node for node in nodes if node.runs], report)
+    place_in_loops(ordered, report)
+    check_loop_edges(ordered, report)
+    set_waits(ordered, report)
+    check_joins(ordered, report)
+    for node in ordered:
+        check_names(node, report)

@@ -1,0 +1,132 @@
+"""Reads a node's `data` into constants and compiled expressions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wirework.compiler.draft import Node
+from wirework.compiler.environment import Environment
+from wirework.compiler.field_values import accept_literal
+from wirework.compiler.plan import Expression
+from wirework.compiler.report import Report
+from wirework.core import types
+from wirework.core.document import Source, ValuePath
+from wirework.core.errors import NodeError
+from wirework.core.expressions import ExpressionError, Template, compile_condition, compile_value
+from wirework.core.problems import suggest
+from wirework.sdk.ports import FieldDefinition
+
+_BESIDE_DATA = ("label", "retries", "timeout", "position")
+
+
+class FieldReader:
+    def __init__(self, source: Source, environment: Environment, report: Report) -> None:
+        self._source = source
+        self._environment = environment
+        self._report = report
+
+    def read(self, node: Node) -> None:
+        fields = node.interface.fields
+        node.constants = {name: field.default for name, field in fields.items()}
+        for name, value in node.spec.data.items():
+            if name not in fields:
+                self._report_unknown(node, name)
+            elif value is not None:
+                self._read_field(node, fields[name], value)
+
+    def _report_unknown(self, node: Node, name: str) -> None:
+        if name in _BESIDE_DATA:
+            remedy = ' Put it beside "data", not inside it.'
+        elif name in node.interface.inputs:
+            remedy = f" That is a port: wire it, as in other -> {node.id}.{name}."
+        else:
+            remedy = suggest(name, node.interface.fields, "fields")
+        message = f'Node "{node.id}" ({node.spec.type}) has no field "{name}".{remedy}'
+        self._report.add("unknown-field", message, node, node.field_path(name))
+
+    def _read_field(self, node: Node, field: FieldDefinition, value: Any) -> None:
+        path = node.field_path(field.id)
+        where = f'The field "{field.id}" of "{node.id}"'
+        try:
+            self._read_value(node, field, value)
+        except ExpressionError as error:
+            node.unreadable.add(field.id)
+            self._report.add(error.code, f"{where}: {error.message}", node, (*path, *error.path), error.line)
+        except NodeError as error:
+            node.unreadable.add(field.id)
+            if error.code in ("bad-path", "limit-exceeded"):
+                self._report.add(error.code, f"{where}: {error.message}", node, path)
+            else:
+                self._report.add("bad-value", f"{where} {error.message}", node, path)
+
+    def _read_value(self, node: Node, field: FieldDefinition, value: Any) -> None:
+        if field.syntax == "conditions":
+            self._read_conditions(node, field, value)
+            return
+        template = self._compile(field, value, node.interface.inputs != {} or node.interface.outputs != {})
+        if template is not None and field.fixed and not template.names:
+            value, template = template.render({}), None
+        if template is None:
+            node.constants[field.id] = self._constant(node, field, value)
+        else:
+            node.expressions[field.id] = Expression(field, template)
+            del node.constants[field.id]
+
+    def _compile(self, field: FieldDefinition, value: Any, can_run: bool) -> Template | None:
+        if field.syntax == "code" or not can_run:
+            return None
+        if field.syntax == "condition":
+            return compile_condition(value)
+        if not field.fixed:
+            return compile_value(value)
+        allowed: set[str] = set() if field.syntax == "flow" else {"secrets"}
+        try:
+            template = compile_value(value)
+            if template is None or template.names <= allowed:
+                return template
+        except ExpressionError as error:
+            if error.code == "limit-exceeded":
+                raise
+        rule = "no expression but secrets" if allowed else "no expression"
+        remedy = "Write the value out, with {% raw %}…{% endraw %} around any literal braces."
+        raise NodeError("bad-value", f"is fixed, so that no message can change it: it takes {rule}. {remedy}")
+
+    def _read_conditions(self, node: Node, field: FieldDefinition, value: Any) -> None:
+        if not isinstance(value, Mapping):
+            raise NodeError("bad-value", "takes names with a condition each, such as {big: input.n > 10}.")
+        node.constants[field.id] = value
+        templates = {}
+        for name, condition in value.items():
+            try:
+                templates[name] = compile_condition(condition)
+            except ExpressionError as error:
+                path = (*node.field_path(field.id), name)
+                self._report.add(error.code, f'The case "{name}" of "{node.id}": {error.message}', node, path)
+        node.expressions[field.id] = Expression(field, templates)
+
+    def _constant(self, node: Node, field: FieldDefinition, value: Any) -> Any:
+        path = node.field_path(field.id)
+        if field.items_are_text:
+            value = self._spelled(value, path)
+        value = accept_literal(field, value, self._source.spellings.get(path))
+        if field.syntax in ("path", "flow"):
+            self._environment.locate(value)
+        if field.takes == ("model",) and (fault := self._environment.model_fault(value)):
+            raise NodeError("bad-value", f"names no usable model. {fault}")
+        if field.credential and value:
+            message = (
+                f'The field "{field.id}" of "{node.id}" holds a credential, which would be committed with the flow. '
+                'Put it in .env, and write "{{secrets.NAME}}" here.'
+            )
+            self._report.add("inline-secret", message, node, path)
+        return value
+
+    def _spelled(self, value: Any, path: ValuePath) -> Any:
+        def text(item: Any, key: str | int) -> Any:
+            if not isinstance(item, int | float):
+                return item
+            spelling = None if isinstance(item, bool) else self._source.spellings.get((*path, key))
+            return spelling or types.adapt(item, types.ANY, ["string"], coerce=True)
+
+        if isinstance(value, list):
+            return [text(item, index) for index, item in enumerate(value)]
+        return {key: text(item, key) for key, item in value.items()} if isinstance(value, dict) else value

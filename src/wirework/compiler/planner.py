@@ -1,0 +1,122 @@
+"""Freezes a checked graph into a plan."""
+
+from collections.abc import Mapping, Sequence
+
+from wirework.compiler import graphs
+from wirework.compiler.clusters import structure_wires
+from wirework.compiler.draft import Node, Wire
+from wirework.compiler.gates import by_port, needs_of
+from wirework.compiler.plan import END_TEXT, Attachment, NodePlan, Plan, Reads, Scope, WiredInput
+from wirework.compiler.reply import outlets, reply_parts
+from wirework.core import types
+from wirework.core.document import Document
+from wirework.sdk.ports import PortDefinition
+from wirework.sdk.registry import Registry
+from wirework.sdk.roles import EndUnit, LoopUnit
+
+_END_OUTPUTS = {END_TEXT: PortDefinition(END_TEXT, data_type="string")}
+
+
+def make_plan(document: Document, nodes: Sequence[Node], children: Mapping[str, Plan], registry: Registry) -> Plan:
+    running = [node for node in nodes if node.runs]
+    templates = [template for node in nodes if not node.is_stray for _, template in node.templates()]
+    reply = reply_parts(running)
+    gating = (outlet.node for part in reply for need in part.needs for outlet in need)
+    return Plan(
+        document=document,
+        scope=_Planner(running, registry).scope(None),
+        reply=reply,
+        reply_nodes=frozenset([*(part.node for part in reply), *gating]),
+        secrets=frozenset().union(*(t.secrets for t in templates), *(plan.secrets for plan in children.values())),
+        uses_history=any(t.uses_history for t in templates) or any(plan.uses_history for plan in children.values()),
+        children={**{name: sub for plan in children.values() for name, sub in plan.children.items()}, **children},
+        depth=max((plan.depth + 1 for plan in children.values()), default=0),
+    )
+
+
+class _Planner:
+    def __init__(self, running: Sequence[Node], registry: Registry) -> None:
+        self._registry = registry
+        self._members: dict[Node, NodePlan] = {}
+        self._scopes: dict[Node | None, list[Node]] = {}
+        for node in graphs.in_order({node: node.waits_for for node in running}):
+            self._scopes.setdefault(node.loop, []).append(node)
+
+    def scope(self, loop: Node | None) -> Scope:
+        nodes = self._scopes.get(loop, [])
+        position = {node: index for index, node in enumerate(nodes)}
+        successors: list[list[int]] = [[] for _ in nodes]
+        for node in sorted(nodes, key=lambda node: node.index):
+            for earlier in node.waits_for:
+                successors[position[earlier]].append(position[node])
+        return Scope(
+            nodes=tuple(self._node(node, as_member=False) for node in nodes),
+            waits=tuple(len(node.waits_for) for node in nodes),
+            successors=tuple(map(tuple, successors)),
+            is_chain=all(nodes[index - 1] in nodes[index].waits_for for index in range(1, len(nodes))),
+        )
+
+    def _member(self, node: Node) -> NodePlan:
+        if node not in self._members:
+            self._members[node] = self._node(node, as_member=True)
+        return self._members[node]
+
+    def _node(self, node: Node, as_member: bool) -> NodePlan:
+        assert node.unit is not None
+        fields = node.interface.fields
+        # A member is called with its own request, so what would stand in for its input is left out.
+        ignored = {name for name, field in fields.items() if as_member and field.from_input}
+        is_set = node.known_fields(node.wired_ports()).is_set
+        data_outputs = {name: port for name, port in node.interface.outputs.items() if types.is_data(port.gives)}
+        return NodePlan(
+            id=node.id,
+            type=node.spec.type,
+            unit=node.unit,
+            is_builtin=self._registry.is_builtin(node.unit),
+            needs=() if as_member else tuple(outlets(need) for need in needs_of(node)),
+            inputs=_inputs(node, node.member_wires() if as_member else node.own_wires()),
+            constants=node.constants | dict.fromkeys(ignored),
+            expressions=tuple(held for name, held in node.expressions.items() if name not in ignored),
+            from_input=tuple(f for name, f in fields.items() if f.from_input and not as_member and not is_set(name)),
+            reads=_reads(node),
+            outputs=_END_OUTPUTS if node.is_a(EndUnit) else data_outputs,
+            first_output=node.interface.first_output,
+            wired_outputs=frozenset(wire.source_port for wire in node.wires_out),
+            retries=node.spec.retries,
+            timeout=node.spec.timeout or node.unit.TIMEOUT,
+            attachments=tuple(
+                Attachment(
+                    node.interface.inputs[wires[0].target_port],
+                    tuple((self._member(wire.source), wire.source_port) for wire in wires),
+                )
+                for wires in by_port(structure_wires(node))
+            ),
+            is_flow_node=node.runs,
+            body=self.scope(node) if node.is_a(LoopUnit) else None,
+            returns=_inputs(node, [wire for wire in node.wires_in if wire.is_return]),
+            child=node.child,
+        )
+
+
+def _inputs(node: Node, wires: Sequence[Wire]) -> tuple[WiredInput, ...]:
+    def wired(name: str, entering: Sequence[Wire]) -> WiredInput:
+        takes_any_mix = name == "when" or (name == "input" and node.is_a(EndUnit))
+        return WiredInput(
+            node.interface.inputs[name], outlets(entering), node.interface.fields.get(name), takes_any_mix
+        )
+
+    return tuple(wired(entering[0].target_port, entering) for entering in by_port(wires))
+
+
+def _reads(node: Node) -> Reads:
+    templates = [template for _, template in node.templates()]
+    return Reads(
+        names=frozenset().union(*(template.names for template in templates)),
+        nodes=tuple({(ref.source.id, _alias(ref.source, node)): None for ref in node.references}),
+        secrets=frozenset().union(*(template.secrets for template in templates)),
+    )
+
+
+def _alias(source: Node, reader: Node) -> str | None:
+    reads_output = any((source.id, "output") in template.references for _, template in reader.templates())
+    return source.interface.first_output if reads_output and "output" not in source.interface.outputs else None

@@ -1,0 +1,51 @@
+"""Collects the problems of one document."""
+
+from collections.abc import Iterable
+
+from wirework.compiler.draft import Node
+from wirework.core.document import Source, ValuePath
+from wirework.core.problems import Problem
+from wirework.sdk.unit import FieldProblem
+
+WARNING_CODES = frozenset({"unreachable-node", "missing-secret", "inline-secret"})
+
+
+class Report:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._found: list[tuple[Problem, Node | None]] = []
+
+    def add(
+        self, code: str, message: str, node: Node, path: ValuePath | None = None, inner_line: int | None = None
+    ) -> None:
+        """A problem of a node, which is only a warning if the node turns out to be stray."""
+        line = self._source.line(node.spec.path if path is None else path, inner_line)
+        self._found.append((self._problem(code, message, line, node.id), node))
+
+    def add_for_flow(self, code: str, message: str, path: ValuePath, node_id: str | None = None) -> None:
+        self._found.append((self._problem(code, message, self._source.line(path), node_id), None))
+
+    def add_from_unit(self, findings: Iterable[FieldProblem | str] | None, node: Node) -> None:
+        for finding in [findings] if isinstance(findings, str | FieldProblem) else findings or ():
+            problem = finding if isinstance(finding, FieldProblem) else FieldProblem(None, str(finding))
+            path = None if problem.field is None else node.field_path(problem.field)
+            self.add(problem.code, problem.message, node, path, problem.line)
+
+    def add_from_other_file(self, problems: Iterable[Problem], node: Node) -> None:
+        self._found += [(Problem(**problem), node) for problem in problems]
+
+    def problems(self) -> list[Problem]:
+        """Each problem once: this file's first, in the order of its lines."""
+        distinct = {}
+        for problem, node in self._found:
+            if node is not None and node.is_stray:
+                problem["severity"] = "warning"
+            distinct[tuple(problem.values())] = problem
+        own = self._source.file
+        return sorted(distinct.values(), key=lambda found: (found.file != own, found.file or "", found.line or 0))
+
+    def _problem(self, code: str, message: str, line: int | None, node_id: str | None) -> Problem:
+        file = self._source.file
+        return Problem(
+            code, message, severity="warning" if code in WARNING_CODES else "error", file=file, line=line, node=node_id
+        )

@@ -1,0 +1,159 @@
+"""Turns edges into wires: fills in missing ports, works out types, and checks that each wire fits."""
+
+from collections.abc import Mapping
+
+from wirework.compiler import graphs
+from wirework.compiler.draft import Node, Wire, WireKind
+from wirework.compiler.graph_rules import EdgeEnds, duplicate_edges_message, repeated
+from wirework.compiler.report import Report
+from wirework.core import types
+from wirework.core.document import Document, EdgeSpec
+from wirework.core.problems import suggest
+from wirework.sdk.ports import PortDefinition
+
+_DEFAULT_TARGETS = {"model": "model", "tools": "tools", "callable": "tools", "agent": "tools"}
+
+
+def connect(document: Document, nodes: Mapping[str, Node], report: Report) -> None:
+    wires = [wire for edge in document.edges if (wire := _wire_of(edge, document, nodes, report))]
+    _resolve_types(wires)
+    repeats = repeated((EdgeEnds(w.source.id, w.target.id, w.source_port, w.target_port), w) for w in wires)
+    for ends, wire in repeats:
+        message = duplicate_edges_message([(ends, wire.spec.id or f"#{wire.spec.path[-1]}")])
+        report.add_for_flow("duplicate-edge", f"{message}\nRemove one of them.", wire.spec.path, wire.target.id)
+    dropped = {wire for _, wire in repeats}
+    for wire in wires:
+        if wire not in dropped:
+            wire.kind = _kind_of(wire)
+            wire.source.serves |= wire.kind == "structure"
+            wire.source.wires_out.append(wire)
+            wire.target.wires_in.append(wire)
+            _check(wire, report)
+
+
+def _wire_of(edge: EdgeSpec, document: Document, nodes: Mapping[str, Node], report: Report) -> Wire | None:
+    missing = [name for name in dict.fromkeys((edge.source, edge.target)) if name not in nodes]
+    for name in missing:
+        if name not in document.broken_ids:
+            remedy = suggest(name, nodes) or " Add that node, or remove the edge."
+            message = f'The edge {edge.source} -> {edge.target} names "{name}", which is no node.{remedy}'
+            report.add_for_flow("dangling-edge", message, edge.path)
+    if missing:
+        return None
+    source = nodes[edge.source]
+    return Wire(edge, source, output_named(source, edge.source_port), nodes[edge.target], edge.target_port or "input")
+
+
+def output_named(node: Node, written: str | None) -> str:
+    """The port that a missing name, or `output`, stands for."""
+    if written is None or (written == "output" and written not in node.interface.outputs):
+        return node.interface.first_output or written or "output"
+    if written not in node.interface.outputs and written.lower() in ("true", "false"):
+        # YAML spells a boolean in several ways, and a port may be named by one.
+        return next((name for name in node.interface.outputs if name.lower() == written.lower()), written)
+    return written
+
+
+def _resolve_types(wires: list[Wire]) -> None:
+    """A port that passes its input on has the types of what is wired in, so those wires come first."""
+    passing: dict[Node, list[Wire]] = {}
+    for wire in wires:
+        port = wire.source.interface.outputs.get(wire.source_port)
+        if port is not None and port.passes_input:
+            passing.setdefault(wire.source, []).append(wire)
+        elif port is not None:
+            _set_types(wire, port.gives, frozenset({port.source_type}))
+    entering: dict[Node, list[Wire]] = {node: [] for node in passing}
+    for wire in wires:
+        if wire.target in entering:
+            entering[wire.target].append(wire)
+    for node in graphs.in_order({node: [wire.source for wire in entering[node]] for node in passing}):
+        given = [wire for wire in entering[node] if wire.target_port == "input" and types.is_data(wire.gives)]
+        kinds = {wire.gives for wire in given}
+        sources = frozenset(source for wire in given for source in wire.sources) or frozenset({node.spec.type})
+        for wire in passing[node]:
+            _set_types(wire, next(iter(kinds)) if len(kinds) == 1 else types.ANY, sources)
+
+
+def _set_types(wire: Wire, gives: str, sources: frozenset[str]) -> None:
+    wire.gives, wire.sources = gives, sources
+    if wire.spec.target_port is None:
+        usual = _DEFAULT_TARGETS.get(gives, "input")
+        # agent_tool has a port for an agent, and none for tools.
+        wire.target_port = next((name for name in (usual, gives) if _offers(wire.target, name, usual)), "input")
+
+
+def _offers(node: Node, port: str, usual: str) -> bool:
+    return usual != "input" and port in node.interface.inputs
+
+
+def _kind_of(wire: Wire) -> WireKind:
+    source = wire.source.interface.outputs.get(wire.source_port)
+    target = wire.target.interface.inputs.get(wire.target_port)
+    if wire.gives == types.LINK:
+        return "link" if target is None or types.LINK in target.takes else "data"
+    if source is None and target is not None and types.STRUCTURAL_TYPES.issuperset(target.takes):
+        return "structure"
+    return "structure" if wire.gives in types.STRUCTURAL_TYPES else "data"
+
+
+def _check(wire: Wire, report: Report) -> None:
+    source = wire.source.interface.outputs.get(wire.source_port)
+    target = wire.target.interface.inputs.get(wire.target_port)
+    if source is None and wire.source.unit is not None and not _ports_are_unknown(wire.source):
+        report.add("unknown-port", _no_such_output(wire), wire.target, wire.spec.path)
+    if target is None and wire.target.unit is not None:
+        owner = wire.target if wire.target.interface.is_flow_node else wire.source
+        report.add("unknown-port", _no_such_input(wire), owner, wire.spec.path)
+    if source is not None and target is not None:
+        _check_fit(wire, target, report)
+
+
+def _ports_are_unknown(node: Node) -> bool:
+    """Its ports come from a field that was already reported."""
+    return node.unit is not None and node.unit.BRANCHES and any(node.interface.fields[f].fixed for f in node.unreadable)
+
+
+def _check_fit(wire: Wire, target: PortDefinition, report: Report) -> None:
+    reasons = types.refusals(
+        wire.sources, wire.gives, target.accepted_sources or (), target.accepted_types or (), target.coerce
+    )
+    if not reasons:
+        return
+    lines = [
+        f'Cannot connect "{wire.source.id}.{wire.source_port}" to "{wire.target.id}.{wire.target_port}"',
+        *(f"  - {reason}" for reason in reasons),
+        _remedy(wire, target),
+    ]
+    report.add("incompatible-ports", "\n".join(lines), wire.target, wire.spec.path)
+
+
+def _remedy(wire: Wire, target: PortDefinition) -> str:
+    def fits(given: str, port: PortDefinition) -> bool:
+        return not types.is_data(given) and types.arrives_as(given, port.takes, port.coerce) is not None
+
+    for name, port in wire.source.interface.outputs.items():
+        if name != wire.source_port and fits(port.gives, target):
+            return f'Did you mean "{wire.source.id}.{name}"?'
+    if others := [name for name, port in wire.target.interface.inputs.items() if fits(wire.gives, port)]:
+        return f"It fits these ports: {', '.join(others)}."
+    if types.is_data(wire.gives) and target.takes_data:
+        return "Wire a node that gives what the port takes, or convert the value with an expression or a transform."
+    return "Tools, callbacks and links go only to the ports made for them, and those take no data."
+
+
+def _no_such_output(wire: Wire) -> str:
+    node, outputs = wire.source, wire.source.interface.outputs
+    named = [name for name in outputs if name != "error"]
+    if wire.spec.source_port in (None, "output") and named:
+        example = f"{node.id}.{named[0]} -> {wire.target.id}"
+        return f'"{node.id}" has several outcomes ({", ".join(named)}). Name the one that you mean, as in {example}.'
+    remedy = suggest(wire.source_port, outputs, "outputs") if named else " Remove the edge."
+    return f'Node "{node.id}" ({node.spec.type}) has no output "{wire.source_port}".{remedy}'
+
+
+def _no_such_input(wire: Wire) -> str:
+    node, port = wire.target, wire.target_port
+    if port in node.interface.fields:
+        return f'The field "{port}" of "{node.id}" is fixed, so it has no socket. Write its value in the flow.'
+    return f'Node "{node.id}" ({node.spec.type}) has no input "{port}".{suggest(port, node.interface.inputs, "inputs")}'

@@ -1,0 +1,42 @@
+"""The journal: an append-only list of a run's events and steps. Running a turn again reuses what it holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from wirework.engine.events import Event
+
+StepKind = Literal["result", "forgotten", "intent", "no-effect", "answer", "usage", "memory"]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """`key` is `path#name` for work within a node, a node's path for usage and memory, and an id for an answer."""
+
+    kind: StepKind
+    key: str
+    value: Any = None
+
+
+Entry = Event | Step
+
+
+class Journal(Protocol):
+    @property
+    def past(self) -> Sequence[Entry]:
+        """What the run had written before this process took it up."""
+
+    def append(self, entry: Entry) -> None:
+        """Becomes durable soon, and never before an earlier entry."""
+
+    async def commit(self) -> None:
+        """Wait until all that was appended is durable."""
+
+
+class MemoryJournal:
+    def __init__(self, entries: list[Entry]) -> None:
+        self.past = tuple(entries)
+        self.append = entries.append
+
+    async def commit(self) -> None:
+        return

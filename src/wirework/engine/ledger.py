@@ -1,0 +1,67 @@
+"""The state of a run, as its journal adds up to."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from wirework.engine.events import Event
+from wirework.engine.journal import Entry, Step
+from wirework.engine.records import NodeRecord, Spend
+from wirework.sdk.signals import Answer
+
+
+class Ledger:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.nodes: dict[str, NodeRecord] = {}
+        self.results: dict[str, Any] = {}
+        self.intents: dict[str, int] = {}
+        """How often each side effect was begun."""
+        self.unsettled: set[str] = set()
+        """Side effects that were begun, and have neither a result nor a known failure."""
+        self.answers: dict[str, Answer] = {}
+        self.usage: dict[str, Spend] = {}
+        self.memory: dict[str, Any] = {}
+        self.last_seq = 0
+        self.streamed: dict[str, bool] = {}
+        """The nodes with tokens that stand, and whether those are a part of the reply."""
+        for entry in entries:
+            if isinstance(entry, Step):
+                self.apply(entry)
+            else:
+                self._read_event(entry)
+
+    def apply(self, step: Step) -> None:
+        key = step.key
+        match step.kind:
+            case "result":
+                self.results[key] = step.value
+                self.unsettled.discard(key)
+            case "forgotten":
+                self.results.pop(key, None)
+            case "intent":
+                self.intents[key] = self.intents.get(key, 0) + 1
+                self.unsettled.add(key)
+            case "no-effect":
+                self.unsettled.discard(key)
+            case "answer":
+                self.answers.setdefault(key, Answer(**step.value))
+            case "usage":
+                self.usage[key] = Spend(**step.value).plus(self.usage.get(key))
+            case "memory":
+                self.memory[key] = step.value
+
+    def total_usage(self) -> Spend:
+        total = None
+        for spend in self.usage.values():
+            total = spend.plus(total)
+        return total or Spend()
+
+    def _read_event(self, event: Event) -> None:
+        self.last_seq = max(self.last_seq, event.seq)
+        if event.node is None:
+            return
+        if isinstance(event.data, NodeRecord):
+            self.nodes[event.node] = event.data
+        elif event.type == "token" and isinstance(event.data, Mapping):
+            self.streamed[event.node] = self.streamed.get(event.node, False) or event.data["reply"]
+        elif event.type == "token_reset":
+            self.streamed.pop(event.node, None)

@@ -1,0 +1,155 @@
+"""Runs one node: reuses, skips or attempts it, and records how it ended."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from typing import Any
+
+from wirework.compiler.plan import Need, NodePlan
+from wirework.core.clock import iso_time
+from wirework.core.errors import NodeError
+from wirework.core.messages import StandardMessage
+from wirework.engine.binding import Bound, bind, own_copy
+from wirework.engine.context import NodeContext, RunScope
+from wirework.engine.failures import describe_ending
+from wirework.engine.frame import Frame
+from wirework.engine.members import Cluster
+from wirework.engine.outputs import wrap_outputs
+from wirework.engine.records import Messages, NodeRecord
+from wirework.sdk.signals import Paused
+
+FIRST_BACKOFF = 0.25
+LONGEST_BACKOFF = 30.0
+TIME_SLICE = 0.005
+"""Nodes that never wait run back to back, and let the event loop in this often."""
+
+_NOTHING: Messages = {}
+
+
+async def run_node(node: NodePlan, frame: Frame, run_scope: RunScope) -> None:
+    """Raises `NodeFailure` unless an error wire takes it, and `Paused`."""
+    run = frame.run
+    path = frame.prefix + node.id
+    now = time.time()
+    if now > run.yield_at:
+        if run.yield_at:
+            await asyncio.sleep(0)
+            now = time.time()
+        run.yield_at = now + TIME_SLICE
+    earlier = run.ledger.nodes.get(path)
+    if earlier is not None and earlier.is_reusable:
+        frame.deliver(node.id, earlier.outputs)
+        return
+    if dead := frame.unmet(node.needs):
+        record = NodeRecord("skipped", now - run.started, None, _NOTHING, _NOTHING, [], reason=_why_skipped(dead))
+        _finish(node, frame, path, record, now)
+        return
+    seen: dict[str, StandardMessage] = {}
+    logs = list(earlier.logs) if earlier is not None and earlier.status == "paused" else []
+    record = NodeRecord("running", now - run.started, None, seen, _NOTHING, logs)
+    run.emit("node_started", path, None, now)
+    try:
+        context, now = await _attempts(node, frame, path, record, bind(node, frame, seen), run_scope)
+    except BaseException as ending:
+        _end_badly(node, frame, path, record, ending)
+        return
+    record.status = "completed"
+    _finish(node, frame, path, record, now)
+    if context.cancellation_is_due:
+        raise asyncio.CancelledError
+
+
+async def _attempts(
+    node: NodePlan, frame: Frame, path: str, record: NodeRecord, bound: Bound, run_scope: RunScope
+) -> tuple[NodeContext, float]:
+    incoming = None if bound.general is None else bound.general[0]
+    attempt = 0
+    while True:
+        context = NodeContext(node, frame, path, record, incoming, run_scope)
+        given = bound if node.is_builtin else own_copy(bound)
+        try:
+            if node.attachments:
+                work = _with_cluster(node, given, context, Cluster(context, path, record, frame, bound.general))
+            else:
+                work = node.unit().run_process(given.inputs, given.config, context)
+            returned = await (work if node.timeout is None else _in_time(work, node.timeout, context, frame, path))
+            now = time.time()
+            record.outputs = wrap_outputs(node, returned, incoming, iso_time(now))
+            return context, now
+        except (Exception, SystemExit) as error:
+            if context.cancellation_is_due and _is_being_cancelled():
+                raise asyncio.CancelledError from None
+            if attempt == node.retries or (isinstance(error, NodeError) and error.code == "outcome-unknown"):
+                raise
+            pause = min(FIRST_BACKOFF * 2 ** min(attempt, 16), LONGEST_BACKOFF)
+            attempt += 1
+            context.log(f"Attempt {attempt} of {node.retries + 1} failed: {error}. Trying again in {pause:g} s.")
+            context.reset_stream()
+        await frame.run.settle()
+        await asyncio.sleep(pause)
+
+
+async def _with_cluster(node: NodePlan, bound: Bound, context: NodeContext, cluster: Cluster) -> Any:
+    return await node.unit().run_process(bound.inputs | await cluster.objects_on(node), bound.config, context)
+
+
+async def _in_time(work: Awaitable[Any], seconds: float, context: NodeContext, frame: Frame, path: str) -> Any:
+    own_deadline = asyncio.get_running_loop().time() + seconds
+    context.deadline = min(own_deadline, frame.deadline or own_deadline)
+    timer = asyncio.timeout_at(own_deadline)
+    try:
+        async with timer:
+            returned = await work
+    except TimeoutError:
+        if not timer.expired():
+            raise
+    else:
+        if timer.expired() and not _is_being_cancelled():
+            # A side effect finished just as the time ran out, and the node with it.
+            context.steps.cancellation_is_due = False
+        return returned
+    run = frame.run
+    await run.settle()
+    inside = (f"{path}#", f"{path}/", f"{path}[")
+    if lost := [ask for key, ask in run.cut_off.items() if key.startswith(inside) and key in run.ledger.unsettled]:
+        raise Paused(lost)
+    raise NodeError("timeout", f"The node did not finish within {seconds:g} s. Raise its timeout if it needs longer.")
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def _end_badly(node: NodePlan, frame: Frame, path: str, record: NodeRecord, ending: BaseException) -> None:
+    """Returns only if an error wire takes the failure."""
+    run = frame.run
+    if isinstance(ending, asyncio.CancelledError) and not _is_being_cancelled():
+        ending = NodeError("node-failed", "Something that the node waited for was cancelled.")
+    record.status, failure = describe_ending(ending, path, run.services.root)
+    now = time.time()
+    if frame.speaker is not None:
+        frame.speaker.reset(node.id)
+    if failure is None:
+        if record.status == "paused":
+            run.tokens.withdraw(path)
+        run.finish_node(path, record, now)
+        raise ending
+    run.tokens.withdraw(path)
+    record.error = failure.to_dict()
+    if "error" not in node.wired_outputs:
+        run.finish_node(path, record, now)
+        raise failure from None
+    record.outputs = {"error": StandardMessage.of(record.error).restamped({}, node.id, iso_time(now))}
+    _finish(node, frame, path, record, now)
+
+
+def _finish(node: NodePlan, frame: Frame, path: str, record: NodeRecord, now: float) -> None:
+    frame.deliver(node.id, record.outputs)
+    if path in frame.run.tokens.open:
+        frame.run.tokens.close(path)
+    frame.run.finish_node(path, record, now)
+
+
+def _why_skipped(dead: Need) -> str:
+    return f"Nothing came from {' or '.join(f'{outlet.node}.{outlet.port}' for outlet in dead[:5])}."

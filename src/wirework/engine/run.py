@@ -1,0 +1,92 @@
+"""What all the nodes of one run share."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
+
+from wirework.core.masking import Masker
+from wirework.engine.events import Event, EventType, Listener
+from wirework.engine.journal import Journal, Step, StepKind
+from wirework.engine.ledger import Ledger
+from wirework.engine.records import NodeRecord
+from wirework.engine.tokens import TokenOutlet
+from wirework.sdk.services import Services
+from wirework.sdk.signals import Pending
+
+
+class RunServices(Services, Protocol):
+    @property
+    def masker(self) -> Masker:
+        """Hides every secret that the run has read so far."""
+
+
+class Run:
+    def __init__(self, services: RunServices, journal: Journal, started: float) -> None:
+        self.services = services
+        self.journal = journal
+        self.started = started
+        self.ledger = Ledger(journal.past)
+        self.listeners: list[Listener] = []
+        self.tokens = TokenOutlet(self)
+        self.history: list[dict[str, Any]] = []
+        self.cut_off: dict[str, Pending] = {}
+        """Side effects that lost their outcome to a timeout in this process, by step key."""
+        self.members_at_work: dict[str, tuple[NodeRecord, int]] = {}
+        self.yield_at = 0.0
+        self._seq = self.ledger.last_seq
+        self._abandoned: set[asyncio.Task[Any]] = set()
+
+    def emit(
+        self,
+        kind: EventType,
+        node: str | None,
+        data: Mapping[str, Any] | NodeRecord | None = None,
+        now: float | None = None,
+    ) -> None:
+        self._seq += 1
+        event = Event(self._seq, now or time.time(), kind, node, data)
+        self.journal.append(event)
+        for listener in self.listeners:
+            listener(event)
+
+    def announce(self, kind: EventType, node: str | None, data: Mapping[str, Any]) -> Event:
+        """An event for those who listen now. It is not journalled."""
+        self._seq += 1
+        event = Event(self._seq, time.time(), kind, node, data)
+        for listener in self.listeners:
+            listener(event)
+        return event
+
+    def write(self, kind: StepKind, key: str, value: Any = None) -> None:
+        step = Step(kind, key, value)
+        self.ledger.apply(step)
+        self.journal.append(step)
+
+    def finish_node(self, path: str, record: NodeRecord, now: float) -> None:
+        record.finished = now - self.started
+        record.usage = self.ledger.usage.get(path)
+        self.ledger.nodes[path] = record
+        self.emit("node_finished", path, record, now)
+
+    def abandon(self, tasks: Iterable[asyncio.Task[Any]]) -> None:
+        """Cancel without waiting, so that a slow side effect does not keep a failure from stopping the rest."""
+        for task in tasks:
+            if task not in self._abandoned and task.cancel():
+                self._abandoned.add(task)
+                task.add_done_callback(self._forget)
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._abandoned
+
+    async def settle(self) -> None:
+        """Wait for what was abandoned."""
+        while others := self._abandoned - {asyncio.current_task()}:
+            await asyncio.wait(others)
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._abandoned.discard(task)
+        if not task.cancelled():
+            # The failure that led to abandoning it is the one to report.
+            task.exception()

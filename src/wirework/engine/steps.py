@@ -1,0 +1,122 @@
+"""Journalled work within a node: steps, questions and side effects."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, cast
+
+from wirework.core.errors import NodeError, OutcomeUnknown
+from wirework.core.messages import StandardMessage
+from wirework.core.values import copy_of
+from wirework.engine.run import Run
+from wirework.sdk.signals import Answer, Paused, Pending, PendingKind
+
+T = TypeVar("T")
+
+GRACE_SECONDS = 60
+"""How long a side effect with no timeout of its own may go on once its node has been cancelled."""
+
+
+def plain(value: Any) -> Any:
+    """The value as the journal would give it back, so that a first run and a replay see the same."""
+    return StandardMessage.of(value).value
+
+
+def pending_for(key: str, kind: PendingKind, node: str, question: str, value: Any) -> Pending:
+    identity = hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()[:12]
+    return Pending(id=identity, kind=kind, node=node, question=question, value=plain(value))
+
+
+class Steps:
+    """Serves one attempt of a node, and the members of its cluster."""
+
+    def __init__(self, run: Run, deadline: float | None) -> None:
+        self._run = run
+        self.deadline = deadline
+        self.cancellation_is_due = False
+        """A cancellation was put off for a side effect. The node may finish, but starts no more work."""
+
+    async def step(self, key: str, work: Callable[[], Awaitable[T]], commit: bool) -> T:
+        run = self._run
+        self.stop_if_cancelled()
+        if key not in run.ledger.results:
+            run.write("result", key, plain(await work()))
+            if commit:
+                await run.journal.commit()
+        return cast(T, copy_of(run.ledger.results[key]))
+
+    def answer_to(self, pending: Pending) -> Answer:
+        answer = self._run.ledger.answers.get(pending.id)
+        if answer is None:
+            raise Paused([pending])
+        return answer
+
+    async def side_effect(
+        self, key: str, work: Callable[[], Awaitable[T]], node: str, description: str, value: Any
+    ) -> T:
+        ledger = self._run.ledger
+        self.stop_if_cancelled()
+
+        def question() -> Pending:
+            text = (
+                f"It is not known whether {description} went through. Approve to do it again, "
+                "approve with a value to take that as its result, or reject to fail the node."
+            )
+            return pending_for(f"{key}?{ledger.intents[key]}", "outcome-unknown", node, text, value)
+
+        if key in ledger.unsettled:
+            self._follow(self.answer_to(question()), key, description)
+        if key not in ledger.results:
+            await self._see_through(asyncio.create_task(self._perform(key, work, question)))
+        if key not in ledger.results:
+            self.stop_if_cancelled()
+            raise Paused([question()])
+        return cast(T, copy_of(ledger.results[key]))
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancellation_is_due:
+            raise asyncio.CancelledError
+
+    def _follow(self, answer: Answer, key: str, description: str) -> None:
+        if not answer.approved:
+            # A fresh intent, so that resuming the failed run asks again.
+            self._run.write("intent", key)
+            message = f"It is not known whether {description} went through, and it was not repeated."
+            raise NodeError("outcome-unknown", f"{message} {answer.comment}" if answer.comment else message)
+        if answer.has_value:
+            self._run.write("result", key, answer.value)
+
+    async def _perform(self, key: str, work: Callable[[], Awaitable[T]], question: Callable[[], Pending]) -> None:
+        run = self._run
+        run.write("intent", key)
+        await run.journal.commit()
+        if self.cancellation_is_due:
+            run.write("no-effect", key)
+            return
+        try:
+            async with asyncio.timeout_at(self.deadline):
+                result = await work()
+        except (OutcomeUnknown, TimeoutError):
+            run.cut_off[key] = question()
+            return
+        except Exception:
+            run.write("no-effect", key)
+            raise
+        # If this fails the effect has still happened, so its intent stays unsettled.
+        run.write("result", key, plain(result))
+        await run.journal.commit()
+
+    async def _see_through(self, effect: asyncio.Task[None]) -> None:
+        """Wait for the effect even if the node is cancelled meanwhile."""
+        loop = asyncio.get_running_loop()
+        give_up = None
+        while not effect.done():
+            try:
+                await asyncio.wait([effect])
+            except asyncio.CancelledError:
+                self.cancellation_is_due = True
+                if give_up is None and self.deadline is None:
+                    give_up = loop.call_later(GRACE_SECONDS, effect.cancel)
+        if give_up is not None:
+            give_up.cancel()
+        effect.result()

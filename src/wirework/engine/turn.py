@@ -1,0 +1,82 @@
+"""Runs a plan for one turn, from the start or from where its journal ends."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from wirework.compiler.plan import Plan
+from wirework.core.errors import NodeError
+from wirework.engine.frame import Frame
+from wirework.engine.inputs import PARAGRAPH
+from wirework.engine.reply import reply_of
+from wirework.engine.run import Run
+from wirework.engine.scheduler import run_scope
+from wirework.engine.speakers import ReplySpeaker
+from wirework.engine.steps import Steps
+from wirework.sdk.context import Turn
+from wirework.sdk.signals import NodeFailure, Paused, Pending
+
+RunStatus = Literal["queued", "running", "completed", "failed", "paused", "cancelled", "interrupted"]
+
+HISTORY_TURNS = 1000
+"""The most that `turn.history` holds."""
+
+NO_REPLY = "The flow gave no reply: nothing reached an end, or the last node of the branch that ran gave nothing."
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: RunStatus
+    reply: str = ""
+    value: Any = None
+    error: dict[str, Any] | None = None
+    pending: list[Pending] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def run_turn(plan: Plan, turn: Turn, run: Run) -> Outcome:
+    """Cancelling the task ends the turn as `cancelled`, once the side effects under way have been recorded."""
+    try:
+        return await _play(plan, turn, run)
+    except NodeFailure as failure:
+        return Outcome("failed", error=failure.to_dict())
+    except NodeError as error:
+        return Outcome("failed", error={"code": error.code, "message": error.message, "node": None})
+    except Paused as paused:
+        return Outcome("paused", PARAGRAPH.join(ask.question for ask in paused.pending), pending=paused.pending)
+    except asyncio.CancelledError:
+        return Outcome("cancelled")
+    finally:
+        await _wind_down(run)
+
+
+async def _play(plan: Plan, turn: Turn, run: Run) -> Outcome:
+    for name in plan.secrets:
+        run.services.secret(name)
+    _withdraw_earlier_tokens(run)
+    if plan.uses_history:
+        run.history = await Steps(run, None).step("#history", lambda: run.services.conversation(HISTORY_TURNS), False)
+    frame = Frame(run, turn, has_memory=turn.session is not None)
+    frame.speaker = ReplySpeaker(plan, frame)
+    await run_scope(plan.scope, frame)
+    reply = reply_of(plan, frame)
+    if reply is None:
+        return Outcome("completed", warnings=[NO_REPLY])
+    return Outcome("completed", reply.text, reply.message.value)
+
+
+def _withdraw_earlier_tokens(run: Run) -> None:
+    """A resumed run speaks its reply from the start, and runs its unfinished nodes again."""
+    for path, is_reply in list(run.ledger.streamed.items()):
+        record = run.ledger.nodes.get(path)
+        if is_reply or record is None or not record.is_reusable:
+            run.tokens.withdraw(path)
+
+
+async def _wind_down(run: Run) -> None:
+    while not run.is_settled:
+        # The turn is already ending; a second cancel must not lose the record of a side effect.
+        with contextlib.suppress(asyncio.CancelledError):
+            await run.settle()
+    run.tokens.close_all()

@@ -1,0 +1,26 @@
+from typing import Any
+
+from wirework.sdk.context import Context
+from wirework.sdk.ports import PortDefinition, UISchema
+from wirework.sdk.roles import StartUnit
+
+
+class UserInput(StartUnit):
+    """Where each turn begins. A flow has exactly one."""
+
+    UNIT_ID = "user_input"
+    UI_LABEL = "Chat Start"
+    CATEGORY = "Control"
+    KEYWORDS = ("start", "begin", "message", "trigger", "input")
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        return UISchema(
+            outputs=[
+                PortDefinition("message", "Message", "user_input", "string", description="What the user wrote."),
+                PortDefinition("data", "Data", "user_input", "json", description="The JSON sent with it, or {}."),
+            ]
+        )
+
+    async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        return {"message": context.turn.message, "data": context.turn.data}

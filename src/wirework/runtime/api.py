@@ -1,0 +1,66 @@
+"""The ways into Wirework from Python."""
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from wirework.compiler.graph_rules import START_TYPE, log_passed
+from wirework.runtime import background
+from wirework.runtime.active_run import ActiveRun
+from wirework.runtime.flow import Flow, History
+from wirework.runtime.project import Project
+from wirework.runtime.result import Result
+from wirework.runtime.stream import EventStream
+
+LoadChat = Callable[[], History | Awaitable[History | None] | None]
+
+
+def load(flow: str | os.PathLike[str] | Mapping[str, Any], *, nodes: Iterable[object] = ()) -> Flow:
+    """Check and compile a flow, from its file or as a dict. An invalid one raises `FlowError`.
+
+    A dict belongs to the current folder's project. `nodes` are `FlowUnit` classes and `@node` functions.
+    """
+    if isinstance(flow, str | os.PathLike):
+        return Project.of_flow(Path(flow), nodes).load(Path(flow))
+    return Project.of_folder(Path.cwd(), nodes).load_dict(flow)
+
+
+class BuiltTurn:
+    """A flow with its message."""
+
+    def __init__(self, flow: Flow, message: str, load_chat: LoadChat | None) -> None:
+        self._flow = flow
+        self._message = message
+        self._load_chat = load_chat
+
+    def run(self) -> Result:
+        # A plain `load_chat` is called on the caller's thread, where its database connection lives.
+        return background.wait_for(self._finish(self._earlier()))
+
+    async def arun(self) -> Result:
+        return await self._finish(self._earlier())
+
+    def stream(self) -> EventStream:
+        earlier = self._earlier()
+        return EventStream(lambda: self._start(earlier))
+
+    def _earlier(self) -> History | Awaitable[History | None] | None:
+        return None if self._load_chat is None else self._load_chat()
+
+    async def _start(self, earlier: History | Awaitable[History | None] | None) -> ActiveRun:
+        history = await earlier if inspect.isawaitable(earlier) else earlier
+        return await self._flow._start(self._flow._request(self._message, None, None, None, None, history))
+
+    async def _finish(self, earlier: History | Awaitable[History | None] | None) -> Result:
+        return await (await self._start(earlier)).result()
+
+
+def build(data: Mapping[str, Any], message: str, load_chat: LoadChat | None = None) -> BuiltTurn:
+    """Check a flow and make one turn of it. `load_chat()` gives the earlier messages, as `[{role, content}]`."""
+    flow = load(data)
+    document = flow._plan.document
+    start = next(node.id for node in document.nodes if node.type == START_TYPE)
+    log_passed(start, len(document.edges), sum(node.type == "end" for node in document.nodes))
+    return BuiltTurn(flow, message, load_chat)

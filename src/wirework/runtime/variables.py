@@ -1,0 +1,37 @@
+"""The environment, and under it the project's `.env`, both as they are now."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from wirework.runtime.env_file import FILE, read_env_file
+
+
+class Variables:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._path = root / FILE
+        self._stamp: tuple[int, int] | None = None
+        self._from_file: Mapping[str, str] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Raises FlowError if `.env` has changed and cannot be read."""
+        try:
+            status = self._path.stat()
+            stamp = status.st_mtime_ns, status.st_size
+        except OSError:
+            stamp = None
+        if stamp != self._stamp:
+            self._from_file = read_env_file(self._root)
+            self._stamp = stamp
+
+    def get(self, name: str) -> str | None:
+        """An empty variable counts as not set, as it does for most tools."""
+        return os.environ.get(name) or self._from_file.get(name) or None
+
+    def all(self) -> dict[str, str]:
+        return {
+            **self._from_file,
+            **{name: value for name, value in os.environ.items() if value or name not in self._from_file},
+        }
