@@ -75,7 +75,7 @@ def test_a_worker_outlives_the_event_loop(run):
 
 async def test_a_worker_imports_nothing_heavy(run):
     loaded = await run("import sys\ndef main(input): return list(sys.modules)")
-    assert not {"wirework", "pydantic", "jinja2", "asyncio", "yaml"} & set(loaded)
+    assert not {"wirework.runtime", "wirework.compiler", "pydantic", "jinja2", "asyncio", "yaml"} & set(loaded)
 
 
 async def test_every_kind_of_output_is_logged_in_order(run, capfd):
@@ -170,6 +170,7 @@ async def test_an_exception_names_the_users_lines(run):
         ("raise KeyboardInterrupt", "node-failed", "KeyboardInterrupt"),
         ("input()", "node-failed", "EOFError"),
         ("main(value)", "node-failed", "RecursionError"),
+        ("import wirework; raise wirework.NodeError('sold-out', 'No tea.')", "sold-out", "No tea."),
         ("return {1}", "type-mismatch", "a Python set has no JSON form"),
         ("return float('nan')", "type-mismatch", "not JSON"),
         ("return 'x' * (32 * 2**20 + 1)", "limit-exceeded", "32 MB"),

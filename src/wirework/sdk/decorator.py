@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
 
 from wirework.core.errors import NodeError
-from wirework.core.types import ANY
+from wirework.core.types import ANY, adapt
 from wirework.core.values import json_text
 from wirework.sdk.annotations import Meaning, converter, meaning_of
 from wirework.sdk.context import Context
@@ -89,6 +89,8 @@ class _Declaration:
         if not meaning.is_plain or (name == "input" and meaning.options):
             convert = converter(annotation, "The input" if name == "input" else f'The field "{name}"')
             self.converters[name] = _keeping_null(convert) if parameter.default is None else convert
+        if name == "input" and _takes_null(meaning):
+            self.converters[name] = _keeping_null(_narrowing(meaning.kinds, self.converters.get(name)))
 
     def _read(self, subject: str, annotation: Any, scope: dict[str, Any]) -> tuple[Any, Meaning]:
         def holder() -> None: ...
@@ -118,13 +120,29 @@ def _keeping_null(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: None if value is None else convert(value)
 
 
+def _takes_null(meaning: Meaning) -> bool:
+    """Null is of the type json, so such a port takes all JSON, and `_narrowing` does the port's work on the rest."""
+    return meaning.nullable and ANY not in meaning.kinds
+
+
+def _narrowing(kinds: tuple[str, ...], then: Callable[[Any], Any] | None) -> Callable[[Any], Any]:
+    def convert(value: Any) -> Any:
+        try:
+            value = adapt(value, "messages" if value and isinstance(value, list) else ANY, kinds, True)
+        except NodeError as error:
+            raise NodeError(error.code, f"The input {error.message}") from None
+        return value if then is None else then(value)
+
+    return convert
+
+
 def _input_port(meaning: Meaning, required: bool) -> PortDefinition:
     return PortDefinition(
         "input",
         "Input",
         data_type=meaning.data_type,
         accepted_sources=["*"],
-        accepted_types=meaning.kinds,
+        accepted_types=(*meaning.kinds, "json") if _takes_null(meaning) else meaning.kinds,
         required=required,
         coerce=True,
         description=meaning.description,

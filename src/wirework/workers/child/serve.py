@@ -42,7 +42,7 @@ def _answer(request: dict[str, Any], root: Path) -> dict[str, Any]:
         except NodeError as error:
             return {"code": error.code, "message": f"The code's result cannot be used. {error.message}"}
     except NodeError as error:
-        return {"code": error.code, "message": error.message}
+        return {"code": str(error.code), "message": str(error.message)}
     except BaseException as error:
         return {"code": "node-failed", "message": describe(error, root)}
 

@@ -2,18 +2,14 @@
 
 import sys
 from pathlib import Path
-from types import ModuleType
 
 
 def main() -> None:
-    # A stand-in for the top package lets us import a few of its modules without running its __init__.
-    stand_in = sys.modules["wirework"] = ModuleType("wirework")
-    stand_in.__path__ = [str(Path(__file__).parents[2])]
+    # The parent may have found the package on a path that this process was not given.
+    sys.path.append(str(Path(__file__).parents[3]))
     from wirework.workers.child.serve import serve
 
-    # Users' code that imports wirework gets the real one.
-    for name in [name for name in sys.modules if name.partition(".")[0] == "wirework"]:
-        del sys.modules[name]
+    sys.path.pop()
     root, mark, lifeline = sys.argv[1:]
     del sys.argv[1:]
     serve(Path(root), mark, int(lifeline))

@@ -1,0 +1,59 @@
+import pytest
+
+from support.one_node import document, load_in, problems_of
+from wirework.core import limits
+
+
+def read(folder, path):
+    return load_in(folder, document("context", "start -> n", path="{{ input }}")).run(path)
+
+
+def test_text_is_given_as_it_is(tmp_path):
+    assert load_in(tmp_path, document("context", text="Open daily")).run("hi").reply == "Open daily"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_is_never_a_template(tmp_path, encoding):
+    (tmp_path / "a.md").write_bytes("Zoë\r\n{{ input }}".encode(encoding))
+    assert read(tmp_path, "a.md").reply == "Zoë\n{{ input }}"
+
+
+def test_a_folder_gives_its_files_in_order_and_names_what_it_leaves_out(tmp_path):
+    project = tmp_path / "project"
+    docs = project / "docs"
+    (docs / "a").mkdir(parents=True)
+    for name, content in {"b.md": b"B\n", "a/z.md": b"Z", ".hidden": b"H", "logo.png": b"\x89PNG\0"}.items():
+        (docs / name).write_bytes(content)
+    (tmp_path / "outside.md").write_text("O")
+    (project / ".env").write_text("KEY=1")
+    for name, target in {"out.md": tmp_path / "outside.md", "env.md": "../.env", "up": "..", "same": "."}.items():
+        (docs / name).symlink_to(target)
+    result = read(project, "docs")
+    assert result.reply == "# File: docs/a/z.md\n\nZ\n\n# File: docs/b.md\n\nB"
+    left_out = sorted(line.partition(":")[0] for line in result.nodes["n"]["logs"])
+    assert left_out == ["Left out docs/env.md", "Left out docs/logo.png", "Left out docs/out.md"]
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [("polcy.md", 'Did you mean "policy.md"?'), ("policy.md", "UTF-8"), ("empty", "no files"), ("..", "leaves")],
+)
+def test_a_path_with_no_text_fails(tmp_path, path, words):
+    (tmp_path / "policy.md").write_bytes("café".encode("latin-1"))
+    (tmp_path / "empty").mkdir()
+    error = read(tmp_path, path).error
+    assert error["code"] == "bad-path"
+    assert words in error["message"]
+
+
+def test_the_size_limit_holds_for_the_whole_folder(tmp_path):
+    (tmp_path / "docs").mkdir()
+    for name in "ab":
+        (tmp_path / "docs" / name).write_bytes(b"x" * (limits.VALUE_BYTES // 2 + 1))
+    assert read(tmp_path, "docs").error["code"] == "limit-exceeded"
+
+
+def test_it_takes_either_text_or_a_path():
+    assert set(problems_of(document("context"))) == {"missing-field"}
+    assert "bad-value" in problems_of(document("context", text="x", path="."))
+    assert "bad-path" in problems_of(document("context", path="../a.md"))
