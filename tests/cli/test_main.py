@@ -30,5 +30,5 @@ def test_a_bad_call_is_explained(scratch, arguments, expected):
     assert (done.returncode, done.stdout) == (2, "")
     assert expected in done.stderr
     status, printed = scratch.json(*arguments)
-    assert (status, printed["error"]["code"]) == (2, "bad-call")
+    assert (status, printed["error"]["code"]) == (2, "bad-request")
     assert expected in printed["error"]["message"]

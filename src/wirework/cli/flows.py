@@ -11,9 +11,8 @@ from wirework.cli.problems import show_problems, verdict
 from wirework.cli.terminal import terminal
 from wirework.core.problems import FlowError, Problem, suggest
 from wirework.runtime.flow import Flow
-from wirework.runtime.project import Project
+from wirework.runtime.project import FLOW_ENDINGS, SETTINGS_FILE, Project
 
-_ENDINGS = (".flow.yaml", ".flow.json")
 _FOREIGN_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
 
 
@@ -43,7 +42,7 @@ def check_paths(typed: Iterable[str]) -> tuple[int, list[Problem]]:
         if not found:
             remedy = 'Name a file, or run "wirework init" to make a first flow.'
             problems.append(
-                Problem("bad-file", f"No file here ends in {' or '.join(_ENDINGS)}. {remedy}", file=str(path))
+                Problem("bad-file", f"No file here ends in {' or '.join(FLOW_ENDINGS)}. {remedy}", file=str(path))
             )
     projects: dict[Path, Project] = {}
     for file in files.values():
@@ -66,14 +65,14 @@ def _check(path: Path, projects: dict[Path, Project]) -> list[Problem]:
 
 def _root_of(path: Path) -> Path:
     # Known even when the project's settings cannot be read.
-    folder = path.resolve().parent
-    return next((above for above in (folder, *folder.parents) if (above / "wirework.toml").is_file()), folder)
+    folder = path.absolute().parent.resolve()
+    return next((above for above in (folder, *folder.parents) if (above / SETTINGS_FILE).is_file()), folder)
 
 
 def _flows_in(folder: Path) -> Iterator[Path]:
     for place, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
-        yield from (Path(place, name) for name in sorted(files) if name.endswith(_ENDINGS) and name[0] != ".")
+        yield from (Path(place, name) for name in sorted(files) if name.endswith(FLOW_ENDINGS) and name[0] != ".")
 
 
 def _not_a_file(path: Path) -> Problem | None:
@@ -92,8 +91,8 @@ def _not_a_file(path: Path) -> Problem | None:
 
 
 def _nearest(path: Path) -> str:
-    beside = [str(flow) for ending in _ENDINGS for flow in sorted(path.parent.glob(f"*{ending}"))]
-    return suggest(str(path) if path.suffix else f"{path}{_ENDINGS[0]}", beside)
+    beside = [str(flow) for ending in FLOW_ENDINGS for flow in sorted(path.parent.glob(f"*{ending}"))]
+    return suggest(str(path) if path.suffix else f"{path}{FLOW_ENDINGS[0]}", beside)
 
 
 def _from_here(problems: Iterable[Problem], root: Path) -> list[Problem]:

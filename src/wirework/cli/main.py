@@ -59,7 +59,7 @@ def _dispatch(arguments: list[str]) -> int:
         _report(error.code, error.message, arguments)
         return status.INVALID
     except typer.TyperException as error:
-        _report("bad-call", _usage_message(error), arguments)
+        _report("bad-request", _usage_message(error), arguments)
         return status.INVALID
     if ended == _INTERRUPTED:
         _report("cancelled", "The command was interrupted.", arguments)

@@ -37,6 +37,7 @@ def cancel_on_signal(cancel: Callable[[], object], tidy: Callable[[], object]) -
             first_at = time.monotonic()
             cancel()
         elif time.monotonic() - first_at > _ECHO_SECONDS:
+            leave_soon(status.FAILED)  # in case tidying needs a lock that the interrupted code holds
             try:
                 tidy()
             finally:

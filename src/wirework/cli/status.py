@@ -13,7 +13,7 @@ def of_run(run_status: str) -> int:
 class CallError(Exception):
     """A mistake in how the command was called. The message names the cause and the remedy."""
 
-    def __init__(self, message: str, code: str = "bad-call") -> None:
+    def __init__(self, message: str, code: str = "bad-request") -> None:
         super().__init__(message)
         self.code = code
         self.message = message

@@ -29,6 +29,7 @@ async def take_turn(flow: Flow, display: TurnDisplay, message: str, **request: A
             finally:
                 display.stop()
             result = events.result
+            assert result is not None, "a stream that has ended has a result"
             display.finish(result)
     except RequestError as error:
         raise CallError(error.message, error.code) from None

@@ -56,4 +56,4 @@ def _typed_lines(out: Terminal) -> Iterator[str]:
         except KeyboardInterrupt:
             out.say(("\nCtrl-D leaves.", "dim"))
         except (CallError, UnicodeDecodeError):
-            out.error("bad-call", "The message is not UTF-8 text. Set the terminal's encoding to UTF-8.")
+            out.error("bad-request", "The message is not UTF-8 text. Set the terminal's encoding to UTF-8.")
