@@ -1,8 +1,8 @@
 """A node's whole interface: what its unit declares, and the ports that every flow node has."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from wirework.core import types
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
@@ -26,22 +26,18 @@ class Interface:
     """False for what can only hang on another node, and for a note."""
 
 
+_DECLARED: WeakKeyDictionary[type[FlowUnit], tuple[UISchema, Interface]] = WeakKeyDictionary()
+
+
 def interface_of(unit: type[FlowUnit], dynamic: UISchema | None = None) -> Interface:
+    if unit not in _DECLARED:
+        schema = unit.setup_interface()
+        _DECLARED[unit] = schema, _complete(unit, schema)
+    declared, interface = _DECLARED[unit]
     if dynamic is None:
-        return _declared_interface(unit)
-    declared = _declared(unit)
+        return interface
     inputs, outputs = _overlay(declared.inputs, dynamic.inputs), _overlay(declared.outputs, dynamic.outputs)
     return _complete(unit, UISchema(inputs, outputs, declared.fields))
-
-
-@functools.lru_cache(maxsize=1024)
-def _declared(unit: type[FlowUnit]) -> UISchema:
-    return unit.setup_interface()
-
-
-@functools.lru_cache(maxsize=1024)
-def _declared_interface(unit: type[FlowUnit]) -> Interface:
-    return _complete(unit, _declared(unit))
 
 
 def _overlay(declared: Sequence[PortDefinition], dynamic: Sequence[PortDefinition]) -> list[PortDefinition]:

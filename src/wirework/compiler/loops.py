@@ -60,7 +60,7 @@ def _enter(node: Node, dependency: Dependency, report: Report) -> None:
         node.loop = scope
     elif scope is not None and node.loop is not None and not holds(scope, node.loop):
         message = (
-            f'"{node.id}" is in the bodies of both "{node.loop.id}" and "{scope.id}", and neither loop holds the other. '
+            f'"{node.id}" is in the bodies of both "{node.loop.id}" and "{scope.id}", and neither holds the other. '
             "Nest one loop in the other, or read the other's done."
         )
         report.add("loop-escape", message, node, dependency.path)

@@ -77,7 +77,7 @@ def _explain(
     for loop, node, dependency in from_outside:
         if loop in inside and dependency.source in inside and loop in ancestors([dependency.source]):
             message = (
-                f'"{node.id}" is in the body of "{loop.id}", but also needs "{dependency.source.id}.{dependency.port}", '
+                f'"{node.id}" is in the body of "{loop.id}", but also needs "{dependency.source.id}", '
                 "which comes only after the loop. Keep it either in the loop or after it."
             )
             report.add("loop-escape", message, node, dependency.path)

@@ -203,7 +203,7 @@ class NodeContext:
             yield context
         except BaseException as ending:
             record.status, failure = describe_ending(ending, path, self.services.root)
-            record.error = failure and failure.to_dict()
+            record.error = None if failure is None else failure.to_dict()
             raise
         finally:
             still_at_work = run.members_at_work.pop(path)[1] - 1
