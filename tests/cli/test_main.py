@@ -4,6 +4,8 @@ from importlib.metadata import version
 
 import pytest
 
+from support.cli import WIREWORK
+
 
 def test_the_version_is_printed_by_the_command_and_the_module(scratch):
     as_module = subprocess.run([sys.executable, "-m", "wirework", "--version"], capture_output=True, text=True)
@@ -32,3 +34,9 @@ def test_a_bad_call_is_explained(scratch, arguments, expected):
     status, printed = scratch.json(*arguments)
     assert (status, printed["error"]["code"]) == (2, "bad-request")
     assert expected in printed["error"]["message"]
+
+
+def test_a_current_folder_that_is_gone_is_explained(tmp_path):
+    script = 'mkdir gone && cd gone && rmdir ../gone && exec "$0" check .'
+    done = subprocess.run(["sh", "-c", script, WIREWORK], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "no longer exists" in done.stderr

@@ -102,5 +102,5 @@ def _from_here(problems: Iterable[Problem], root: Path) -> list[Problem]:
 def _relative(path: Path) -> str:
     try:
         return Path(os.path.relpath(path)).as_posix()
-    except (ValueError, OSError):  # another drive, or the current folder is gone
+    except ValueError:  # on another drive
         return str(path)

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -54,6 +55,7 @@ def main() -> NoReturn:
 
 def _dispatch(arguments: list[str]) -> int:
     try:
+        _require_current_folder()
         ended = typer.main.get_command(app).main(arguments, prog_name="wirework", standalone_mode=False)
     except CallError as error:
         _report(error.code, error.message, arguments)
@@ -65,6 +67,13 @@ def _dispatch(arguments: list[str]) -> int:
         _report("cancelled", "The command was interrupted.", arguments)
         return status.FAILED
     return int(ended or status.DONE)
+
+
+def _require_current_folder() -> None:
+    try:
+        Path.cwd()
+    except OSError:
+        raise CallError("The current folder no longer exists. Change to one that does.") from None
 
 
 def _usage_message(error: typer.TyperException) -> str:

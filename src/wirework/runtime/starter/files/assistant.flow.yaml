@@ -7,12 +7,15 @@ nodes:
     type: context
     data:
       path: policy.md
-  - id: assistant
-    type: agent
+  - id: brief
+    type: prompt
     data:
-      instructions: |
+      text: |
         You answer customers' questions about our shop. Use only the policy below. Answer in one or two sentences.
 
-        {{ nodes.policy.text }}
+        {{ input }}
+  - {id: assistant, type: agent}
 edges:
   - start -> assistant
+  - policy -> brief
+  - brief -> assistant.instructions
