@@ -8,13 +8,14 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: help run test lint format constraints
+.PHONY: help run test lint format reference constraints
 
 help:
 	@echo "make run          chat with the starter flow, in ./starter"
 	@echo "make test         run the tests; ARGS='tests/cli -x' goes to pytest"
 	@echo "make lint         check style, types and the layers of imports"
 	@echo "make format       mend what ruff can"
+	@echo "make reference    write docs/nodes.md again"
 	@echo "make constraints  pin the dependencies again; ARGS=--upgrade takes newer ones"
 
 run: $(VENV)/.ready-to-run
@@ -33,6 +34,9 @@ lint: $(VENV)/.ready-to-develop
 format: $(VENV)/.ready-to-develop
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+reference: $(VENV)/.ready-to-develop
+	$(BIN)/python scripts/node_reference.py > docs/nodes.md
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python $(BIN)/python --python-version 3.11 \

@@ -1,0 +1,60 @@
+"""Prints docs/nodes.md from the built-in nodes' declarations."""
+
+import inspect
+import json
+
+from wirework.nodes.builtin import BUILTIN_NODES
+from wirework.sdk.ports import FieldDefinition, PortDefinition
+from wirework.sdk.registry import Registry
+from wirework.sdk.unit import FlowUnit
+
+INTRODUCTION = """# Nodes
+
+<!-- Written by `make reference`. Change the node's declaration, not this page. -->
+
+Every node that runs in the flow also has the inputs `input` and `when` (the start aside) and the output `error`. Each
+field is a socket too, unless it is fixed. The first output is the one that an edge means when it names none."""
+
+
+def row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def field_row(field: FieldDefinition) -> str:
+    notes = [field.description]
+    if field.options:
+        notes.append(f"One of {', '.join(f'`{option}`' for option in field.options)}.")
+    if field.default is not None:
+        notes.append(f"Default: `{json.dumps(field.default)}`.")
+    if field.required and not field.from_input:
+        notes.append("Required.")
+    kind = "fixed field" if field.fixed else "field"
+    return row(f"`{field.id}`", kind, " or ".join(field.takes), " ".join(filter(None, notes)))
+
+
+def port_row(port: PortDefinition, kind: str) -> str:
+    data_type = " or ".join(port.takes) if kind == "input" else "as the input" if port.passes_input else port.gives
+    return row(f"`{port.id}`", kind, data_type, port.description)
+
+
+def section(unit: type[FlowUnit]) -> str:
+    schema = unit.setup_interface()
+    rows = [
+        *(port_row(port, "input") for port in schema.inputs),
+        *map(field_row, schema.fields),
+        *(port_row(port, "output") for port in schema.outputs),
+    ]
+    table = "\n".join([row("Name", "Kind", "Type", ""), "|---|---|---|---|", *rows])
+    return f"### `{unit.UNIT_ID}`: {unit.UI_LABEL}\n\n{inspect.getdoc(unit)}\n\n{table}"
+
+
+def page() -> str:
+    registry = Registry(BUILTIN_NODES)
+    categories: dict[str, list[str]] = {}
+    for unit in filter(None, map(registry.get, registry.types())):
+        categories.setdefault(unit.CATEGORY, []).append(section(unit))
+    return "\n\n".join([INTRODUCTION, *(f"## {name}\n\n" + "\n\n".join(parts) for name, parts in categories.items())])
+
+
+if __name__ == "__main__":
+    print(page())
