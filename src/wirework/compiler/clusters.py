@@ -20,18 +20,17 @@ def hanging_on(node: Node) -> list[Node]:
     return [wire.source for wire in structure_wires(node)]
 
 
-def members_of(node: Node) -> list[Node]:
-    return [member for member in graphs.closure(hanging_on(node), hanging_on) if member is not node]
-
-
 def check_clusters(nodes: Sequence[Node], report: Report) -> None:
+    """Also lists the members of each node that runs, unless its cluster is a circle or too deep."""
     below = {node: hanging_on(node) for node in nodes}
     for tangle in graphs.tangles(below):
         report_ring(graphs.ring_in(tangle, below), "An agent cannot be its own tool: remove one of the wires.", report)
     depth: dict[Node, int] = {}
     for node in graphs.in_order(below):
         depth[node] = 1 + max((depth[member] for member in below[node]), default=-1)
-        if depth[node] == limits.NESTING + 1:
+        if node.runs and depth[node] <= limits.NESTING:
+            node.members = graphs.closure(below[node], below.__getitem__)
+        elif depth[node] == limits.NESTING + 1:
             message = f'The cluster of "{node.id}" is more than {limits.NESTING} levels deep. Flatten it.'
             report.add("limit-exceeded", message, node)
     for node in nodes:

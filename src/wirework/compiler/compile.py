@@ -102,7 +102,7 @@ class Compiler:
             message = f'"{node.id}" leads to flows more than {limits.SUBFLOW_DEPTH} deep. Join some of them.'
             report.add("limit-exceeded", message, node, node.field_path(field))
             return None
-        report.add_from_other_file(problems, node)
+        report.add_from_other_file(located, problems)
         return plan
 
 

@@ -21,8 +21,8 @@ def accept(field: FieldDefinition, value: Any, given: str = types.ANY) -> Any:
         return is_true(value)
     if value is None and not field.required and not {"string", types.ANY}.intersection(field.takes):
         return field.default
-    if value == [] and "string" in field.takes and given != "messages":
-        return "[]"
+    if value == [] and given != "messages" and set(field.takes) == {"string", "messages"}:
+        value = "[]"  # Any other list that holds no messages arrives as its text too.
     value = types.adapt(value, given, field.takes, coerce=True)
     if field.options is not None and value not in field.options:
         value = _option_like(value, field)

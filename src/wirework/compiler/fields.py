@@ -12,7 +12,6 @@ from wirework.core import types
 from wirework.core.document import Source, ValuePath
 from wirework.core.errors import NodeError
 from wirework.core.expressions import ExpressionError, Template, compile_condition, compile_value
-from wirework.core.problems import suggest
 from wirework.sdk.ports import FieldDefinition
 
 _BESIDE_DATA = ("label", "retries", "timeout", "position")
@@ -39,7 +38,7 @@ class FieldReader:
         elif name in node.interface.inputs:
             remedy = f" That is a port: wire it, as in other -> {node.id}.{name}."
         else:
-            remedy = suggest(name, node.interface.fields, "fields")
+            remedy = self._report.suggest(name, node.interface.fields, "fields")
         message = f'Node "{node.id}" ({node.spec.type}) has no field "{name}".{remedy}'
         self._report.add("unknown-field", message, node, node.field_path(name))
 

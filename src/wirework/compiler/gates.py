@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from wirework.compiler.draft import Node, Wire
 from wirework.compiler.report import Report
-from wirework.sdk.roles import EndUnit
+from wirework.sdk.roles import EndUnit, LoopUnit
 
 
 def by_port(wires: Iterable[Wire]) -> list[list[Wire]]:
@@ -36,6 +36,7 @@ class _Gates:
 
     def __init__(self) -> None:
         self._outcomes: dict[tuple[str, str], int] = {}
+        self._described: list[str] = []
         self._of_node: dict[Node, int] = {}
         self._catching: set[Node] = set()
 
@@ -48,18 +49,21 @@ class _Gates:
     def of_wire(self, wire: Wire) -> int:
         node, port = wire.source, wire.source_port
         gates = self._of_node.get(node, 0)
-        if node in self._catching:
+        # A loop hands out its items before it has succeeded or failed.
+        if node in self._catching and not (port == "item" and node.is_a(LoopUnit)):
             gates |= self._bit(node.id, "failing" if port == "error" else "succeeding")
         if port != "error" and node.unit is not None and node.unit.BRANCHES:
             gates |= self._bit(node.id, f'choosing "{port}"')
         return gates
 
     def describe(self, gates: int) -> str:
-        node_id, outcome = list(self._outcomes)[gates.bit_length() - 1]
-        return f'"{node_id}" {outcome}'
+        return self._described[gates.bit_length() - 1]
 
     def _bit(self, node_id: str, outcome: str) -> int:
-        return 1 << self._outcomes.setdefault((node_id, outcome), len(self._outcomes))
+        if (node_id, outcome) not in self._outcomes:
+            self._outcomes[node_id, outcome] = len(self._described)
+            self._described.append(f'"{node_id}" {outcome}')
+        return 1 << self._outcomes[node_id, outcome]
 
 
 def check_joins(ordered: Sequence[Node], report: Report) -> None:
@@ -76,15 +80,23 @@ def check_joins(ordered: Sequence[Node], report: Report) -> None:
 def _check_port(wires: list[Wire], gates: _Gates, report: Report) -> None:
     distinct = sorted({gates.of_wire(wire): wire for wire in wires}.items(), key=lambda pair: pair[0].bit_count())
     sizes = [bits.bit_count() for bits, _ in distinct]
+    seen = shared = 0
+    for bits, _ in distinct:
+        shared |= seen & bits
+        seen |= bits
     for position, (weaker, open_wire) in enumerate(distinct):
         if sizes[position] == sizes[-1]:
             return
+        if weaker & shared != weaker:
+            continue  # It has a gate that no other wire has.
         for stronger, gated_wire in distinct[position + 1 :]:
             if weaker & stronger == weaker:
+                target = open_wire.target.id
+                move = "" if open_wire.target_port == "when" else f", move the gated one to {target}.when,"
                 message = (
                     f"{gated_wire} depends on {gates.describe(stronger & ~weaker)}, but {open_wire} enters the same "
-                    f'port without that, so "{open_wire.target.id}" would run either way. Remove one wire, move the '
-                    f"gated one to {open_wire.target.id}.when, or join them with a merge node."
+                    f'port without that, so "{target}" would run either way. Remove one wire{move} '
+                    "or join them with a merge node."
                 )
                 report.add("mixed-join", message, open_wire.target, open_wire.spec.path)
                 return

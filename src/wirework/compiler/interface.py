@@ -59,5 +59,6 @@ def _complete(unit: type[FlowUnit], schema: UISchema) -> Interface:
             inputs = {"input": GENERAL_INPUT, **inputs, "when": WHEN}
         description = "If this is wired, a failure comes out here as {code, message, node}, and the turn goes on."
         outputs["error"] = PortDefinition("error", "Error", unit.UNIT_ID, "dict", description=description)
-    must_be_wired = tuple(port.id for port in schema.inputs if port.required)
+    # A link brings nothing that a node needs.
+    must_be_wired = tuple(port.id for port in schema.inputs if port.required and port.takes != (types.LINK,))
     return Interface(inputs, outputs, fields, must_be_wired, first_output, is_flow_node)

@@ -110,13 +110,14 @@ def _inputs(node: Node, wires: Sequence[Wire]) -> tuple[WiredInput, ...]:
 
 def _reads(node: Node) -> Reads:
     templates = [template for _, template in node.templates()]
+    read = {reference for template in templates for reference in template.references}
     return Reads(
         names=frozenset().union(*(template.names for template in templates)),
-        nodes=tuple({(ref.source.id, _alias(ref.source, node)): None for ref in node.references}),
+        nodes=tuple({(ref.source.id, _alias(ref.source, read)): None for ref in node.references}),
         secrets=frozenset().union(*(template.secrets for template in templates)),
     )
 
 
-def _alias(source: Node, reader: Node) -> str | None:
-    reads_output = any((source.id, "output") in template.references for _, template in reader.templates())
+def _alias(source: Node, read: set[tuple[str, str | None]]) -> str | None:
+    reads_output = (source.id, "output") in read
     return source.interface.first_output if reads_output and "output" not in source.interface.outputs else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from wirework.compiler import graphs
-from wirework.compiler.clusters import hanging_on, members_of
+from wirework.compiler.clusters import hanging_on
 from wirework.compiler.draft import Node
 from wirework.compiler.links import linked_to
 from wirework.compiler.report import Report
@@ -25,9 +25,7 @@ def mark_reach(nodes: Sequence[Node], report: Report) -> None:
         node.runs |= part == "flow"
         node.is_attached |= part == "member"
     for node in nodes:
-        if node.runs:
-            node.members = members_of(node)
-        elif node.is_stray and not node.is_a(NoteUnit):
+        if node.is_stray and not node.is_a(NoteUnit):
             remedy = "Wire it into the flow" if node.interface.is_flow_node else "Wire it to an agent that runs"
             report.add("unreachable-node", f'Node "{node.id}" will never run. {remedy}, or delete it.', node)
 

@@ -7,7 +7,6 @@ from wirework.compiler.environment import Environment
 from wirework.compiler.report import Report
 from wirework.compiler.wiring import output_named
 from wirework.core import types
-from wirework.core.problems import suggest
 
 
 def drop_overridden(node: Node) -> None:
@@ -27,7 +26,7 @@ def resolve_references(
         for node_id, port in template.references:
             if node_id in broken_ids:
                 continue
-            if fault := _reference_fault(node_id, port, nodes):
+            if fault := _reference_fault(node_id, port, nodes, report):
                 report.add("bad-expression", f"{where} {fault}", node, path)
             else:
                 source = nodes[node_id]
@@ -40,16 +39,19 @@ def resolve_references(
                 report.add("missing-secret", message, node, path)
 
 
-def _reference_fault(node_id: str, port: str | None, nodes: Mapping[str, Node]) -> str | None:
+def _reference_fault(node_id: str, port: str | None, nodes: Mapping[str, Node], report: Report) -> str | None:
     source = nodes.get(node_id)
     if source is None:
-        return f'reads "{node_id}", which is no node.{suggest(node_id, nodes, "nodes")}'
+        return f'reads "{node_id}", which is no node.{report.suggest(node_id, nodes, "nodes")}'
     if source.unit is None or source.unreadable:
         return None
-    readable = [name for name, output in source.interface.outputs.items() if types.is_data(output.gives)]
-    if readable and (port is None or output_named(source, port) in readable):
+    outputs = source.interface.outputs
+    named = outputs.values() if port is None else [outputs.get(output_named(source, port))]
+    if any(output is not None and types.is_data(output.gives) for output in named):
         return None
-    return f'reads "{node_id}.{port or "output"}", which is no output of it.{suggest(port or "", readable, "outputs")}'
+    readable = (name for name, output in outputs.items() if types.is_data(output.gives))
+    remedy = report.suggest(port or "", readable, "outputs")
+    return f'reads "{node_id}.{port or "output"}", which is no output of it.{remedy}'
 
 
 def check_names(node: Node, report: Report) -> None:

@@ -1,19 +1,38 @@
 """Collects the problems of one document."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from wirework.compiler.draft import Node
 from wirework.core.document import Source, ValuePath
-from wirework.core.problems import Problem
+from wirework.core.problems import Problem, suggest
 from wirework.sdk.unit import FieldProblem
 
 WARNING_CODES = frozenset({"unreachable-node", "missing-secret", "inline-secret"})
+
+_SEARCHES = 100
+_LISTED = 12
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first few names."""
+    first = list(islice(names, _LISTED + 1))
+    return ", ".join([*first[:_LISTED], "…"] if len(first) > _LISTED else first)
 
 
 class Report:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._found: list[tuple[Problem, Node | None]] = []
+        self._searches = 0
+        self._other_files: set[str] = set()
+
+    def suggest(self, word: str, choices: Iterable[str], noun: str = "") -> str:
+        """A search for the nearest name is slow, so of thousands of problems only the first get one."""
+        self._searches += 1
+        if self._searches <= _SEARCHES:
+            return suggest(word, choices, noun)
+        return f" The {noun} are: {listed(choices) or 'none'}." if noun else ""
 
     def add(
         self, code: str, message: str, node: Node, path: ValuePath | None = None, inner_line: int | None = None
@@ -31,8 +50,10 @@ class Report:
             path = None if problem.field is None else node.field_path(problem.field)
             self.add(problem.code, problem.message, node, path, problem.line)
 
-    def add_from_other_file(self, problems: Iterable[Problem], node: Node) -> None:
-        self._found += [(Problem(**problem), node) for problem in problems]
+    def add_from_other_file(self, file: str, problems: Iterable[Problem]) -> None:
+        if file not in self._other_files:
+            self._other_files.add(file)
+            self._found += [(problem, None) for problem in problems]
 
     def problems(self) -> list[Problem]:
         """Each problem once: this file's first, in the order of its lines."""

@@ -7,7 +7,6 @@ from wirework.compiler.draft import Node
 from wirework.compiler.interface import Interface, interface_of
 from wirework.compiler.report import Report
 from wirework.core.document import NodeSpec
-from wirework.core.problems import suggest
 from wirework.sdk.ports import UISchema
 from wirework.sdk.registry import Registry
 from wirework.sdk.unit import FlowUnit, NotKnownYet
@@ -19,7 +18,7 @@ def make_node(spec: NodeSpec, index: int, registry: Registry, report: Report) ->
     unit = registry.get(spec.type)
     node = Node(spec, index, unit, Interface() if unit is None else interface_of(unit))
     if unit is None:
-        remedy = suggest(spec.type, registry.types(), "types")
+        remedy = report.suggest(spec.type, registry.types(), "types")
         if broken := sorted({problem.file or "" for problem in registry.problems if problem.code == "bad-code"}):
             remedy += f" It may be defined in a file that could not be loaded: {', '.join(broken)}."
         message = f'Node "{spec.id}" has the unknown type "{spec.type}".{remedy}'

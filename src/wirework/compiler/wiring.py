@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from wirework.compiler import graphs
 from wirework.compiler.draft import Node, Wire, WireKind
 from wirework.compiler.graph_rules import EdgeEnds, duplicate_edges_message, repeated
-from wirework.compiler.report import Report
+from wirework.compiler.report import Report, listed
 from wirework.core import types
 from wirework.core.document import Document, EdgeSpec
-from wirework.core.problems import suggest
 from wirework.sdk.ports import PortDefinition
 
 _DEFAULT_TARGETS = {"model": "model", "tools": "tools", "callable": "tools", "agent": "tools"}
@@ -35,7 +34,7 @@ def _wire_of(edge: EdgeSpec, document: Document, nodes: Mapping[str, Node], repo
     missing = [name for name in dict.fromkeys((edge.source, edge.target)) if name not in nodes]
     for name in missing:
         if name not in document.broken_ids:
-            remedy = suggest(name, nodes) or " Add that node, or remove the edge."
+            remedy = report.suggest(name, nodes) or " Add that node, or remove the edge."
             message = f'The edge {edge.source} -> {edge.target} names "{name}", which is no node.{remedy}'
             report.add_for_flow("dangling-edge", message, edge.path)
     if missing:
@@ -101,10 +100,10 @@ def _check(wire: Wire, report: Report) -> None:
     source = wire.source.interface.outputs.get(wire.source_port)
     target = wire.target.interface.inputs.get(wire.target_port)
     if source is None and wire.source.unit is not None and not _ports_are_unknown(wire.source):
-        report.add("unknown-port", _no_such_output(wire), wire.target, wire.spec.path)
+        report.add("unknown-port", _no_such_output(wire, report), wire.target, wire.spec.path)
     if target is None and wire.target.unit is not None:
         owner = wire.target if wire.target.interface.is_flow_node else wire.source
-        report.add("unknown-port", _no_such_input(wire), owner, wire.spec.path)
+        report.add("unknown-port", _no_such_input(wire, report), owner, wire.spec.path)
     if source is not None and target is not None:
         _check_fit(wire, target, report)
 
@@ -142,18 +141,20 @@ def _remedy(wire: Wire, target: PortDefinition) -> str:
     return "Tools, callbacks and links go only to the ports made for them, and those take no data."
 
 
-def _no_such_output(wire: Wire) -> str:
+def _no_such_output(wire: Wire, report: Report) -> str:
     node, outputs = wire.source, wire.source.interface.outputs
-    named = [name for name in outputs if name != "error"]
-    if wire.spec.source_port in (None, "output") and named:
-        example = f"{node.id}.{named[0]} -> {wire.target.id}"
-        return f'"{node.id}" has several outcomes ({", ".join(named)}). Name the one that you mean, as in {example}.'
-    remedy = suggest(wire.source_port, outputs, "outputs") if named else " Remove the edge."
+    first = next((name for name in outputs if name != "error"), None)
+    if wire.spec.source_port in (None, "output") and first:
+        named = listed(name for name in outputs if name != "error")
+        example = f"{node.id}.{first} -> {wire.target.id}"
+        return f'"{node.id}" has several outcomes ({named}). Name the one that you mean, as in {example}.'
+    remedy = report.suggest(wire.source_port, outputs, "outputs") if first else " Remove the edge."
     return f'Node "{node.id}" ({node.spec.type}) has no output "{wire.source_port}".{remedy}'
 
 
-def _no_such_input(wire: Wire) -> str:
+def _no_such_input(wire: Wire, report: Report) -> str:
     node, port = wire.target, wire.target_port
     if port in node.interface.fields:
         return f'The field "{port}" of "{node.id}" is fixed, so it has no socket. Write its value in the flow.'
-    return f'Node "{node.id}" ({node.spec.type}) has no input "{port}".{suggest(port, node.interface.inputs, "inputs")}'
+    remedy = report.suggest(port, node.interface.inputs, "inputs") if node.interface.inputs else " Remove the edge."
+    return f'Node "{node.id}" ({node.spec.type}) has no input "{port}".{remedy}'

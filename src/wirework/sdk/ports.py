@@ -95,9 +95,13 @@ class FieldDefinition:
 
     def __post_init__(self) -> None:
         _check_id("field", self.id)
+        if isinstance(self.accepted_types, str):
+            raise TypeError(f'Field "{self.id}": accepted_types is a list. Write ["{self.accepted_types}"].')
         _check_types("Field", self.id, [self.data_type, *(self.accepted_types or ())])
         if self.syntax not in get_args(Syntax):
             raise ValueError(f'Field "{self.id}": syntax must be one of {", ".join(get_args(Syntax))}.')
+        if self.syntax in ("code", "path", "flow") and self.accepted_types is None and self.data_type in ("any", "*"):
+            object.__setattr__(self, "data_type", "string")
         if self.syntax in ("code", "conditions", "flow"):
             object.__setattr__(self, "fixed", True)
 

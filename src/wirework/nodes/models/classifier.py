@@ -25,6 +25,7 @@ _LABELS = FieldDefinition(
     required=True,
     fixed=True,
     accepted_types=["list", "dict"],
+    items_are_text=True,
     advanced=True,
 )
 _HOW_TO_WRITE = "Write a list such as [billing, other], or a mapping such as {billing: Invoices, other: Anything else}."
