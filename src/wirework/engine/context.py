@@ -158,15 +158,24 @@ class NodeContext:
     def is_wired(self, output: str) -> bool:
         return output in self._node.wired_outputs
 
-    async def run_pass(self, item: StandardMessage, index: int) -> dict[str, StandardMessage]:
+    async def run_pass(
+        self, item: StandardMessage, index: int, *, may_fail: bool = False
+    ) -> dict[str, StandardMessage]:
         node, outer = self._node, self._frame
         assert node.body is not None
         prefix = f"{self._path}[{index}]/"
-        frame = Frame(outer.run, outer.turn, prefix, deadline=self.deadline, parent=outer, item=item, index=index)
+        frame = Frame(outer.run, outer.turn, prefix, True, self.deadline, parent=outer, item=item, index=index)
         frame.outputs[node.id] = {"item": item}
+        frame.failure_is_fatal = not may_fail and self._failure_is_fatal()
         await self._run_scope(node.body, frame)
         arrived = ((wired, deliveries(wired, frame)) for wired in node.returns)
         return {wired.port.id: joined(wired, found)[0] for wired, found in arrived if found}
+
+    def _failure_is_fatal(self) -> bool:
+        node = self._node
+        # A timeout can turn into a pause, which would overtake the failure.
+        may_recover = node.retries or node.timeout is not None or "error" in node.wired_outputs or not node.is_builtin
+        return self._frame.failure_is_fatal and not may_recover
 
     def recorded(self, name: str) -> Any:
         return self._frame.run.ledger.results.get(f"{self._key}#{name}")
@@ -175,11 +184,23 @@ class NodeContext:
         self._frame.run.write("result", f"{self._key}#{name}", value)
 
     def abandon(self, tasks: Iterable[asyncio.Task[None]]) -> None:
-        self._frame.run.abandon(tasks)
+        self._frame.run.abandon(tasks, f"{self._path}[")
 
     @property
     def has_memory(self) -> bool:
-        return self._frame.has_memory and self._root is None
+        return self._frame.turn.session is not None and not self.is_nested
+
+    @property
+    def timeout(self) -> float | None:
+        return self._node.timeout
+
+    @property
+    def retries(self) -> int:
+        return self._node.retries
+
+    @property
+    def is_nested(self) -> bool:
+        return self._frame.is_nested or self._root is not None
 
     def attached(self, port: str) -> list[str]:
         return [member.id for held in self._node.attachments if held.port.id == port for member, _ in held.members]
@@ -257,7 +278,8 @@ class NodeContext:
         if plan is None:
             raise NodeError("missing-field", 'The node names no flow. Set its field "flow".')
         turn = replace(outer.turn, message=message, data={} if data is None else data)
-        frame = Frame(outer.run, turn, f"{self._key}/", self.has_memory, self.deadline)
+        frame = Frame(outer.run, turn, f"{self._key}/", self.is_nested, self.deadline)
+        frame.failure_is_fatal = self._root is None and self._failure_is_fatal()
         frame.speaker = SubflowSpeaker(plan, frame, self.stream, self.reset_stream)
         await self._run_scope(plan.scope, frame)
         reply = reply_of(plan, frame)

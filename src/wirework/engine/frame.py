@@ -29,13 +29,15 @@ class Frame:
     run: Run
     turn: Turn
     prefix: str = ""
-    has_memory: bool = False
+    is_nested: bool = False
     deadline: float | None = None
     """When, on the event loop's clock, the first of the nodes around it times out."""
     parent: "Frame | None" = None
     item: StandardMessage | None = None
     index: int = 0
     speaker: Speaker | None = None
+    failure_is_fatal: bool = False
+    """No node around it can handle a failure, so one that leaves this scope is sure to end the turn."""
     outputs: dict[str, Messages] = field(default_factory=dict)
     """For each node that has finished or was skipped, the outputs that it delivered."""
 

@@ -37,8 +37,11 @@ class Outcome:
 
 async def run_turn(plan: Plan, turn: Turn, run: Run) -> Outcome:
     """Cancelling the task ends the turn as `cancelled`, once the side effects under way have been recorded."""
+    # In a task of its own, so that no node can keep a cancellation from arriving here.
+    playing = asyncio.create_task(_play(plan, turn, run))
     try:
-        return await _play(plan, turn, run)
+        await asyncio.wait([playing])
+        return playing.result()
     except NodeFailure as failure:
         return Outcome("failed", error=failure.to_dict())
     except NodeError as error:
@@ -48,6 +51,7 @@ async def run_turn(plan: Plan, turn: Turn, run: Run) -> Outcome:
     except asyncio.CancelledError:
         return Outcome("cancelled")
     finally:
+        run.abandon([playing])
         await _wind_down(run)
 
 
@@ -57,7 +61,7 @@ async def _play(plan: Plan, turn: Turn, run: Run) -> Outcome:
     _withdraw_earlier_tokens(run)
     if plan.uses_history:
         run.history = await Steps(run, None).step("#history", lambda: run.services.conversation(HISTORY_TURNS), False)
-    frame = Frame(run, turn, has_memory=turn.session is not None)
+    frame = Frame(run, turn, failure_is_fatal=True)
     frame.speaker = ReplySpeaker(plan, frame)
     await run_scope(plan.scope, frame)
     reply = reply_of(plan, frame)

@@ -112,6 +112,18 @@ class ClusterContext(Context, Protocol):
     def has_memory(self) -> bool:
         """False without a session, in a loop's body, in a sub-agent and in a flow that is used as a tool."""
 
+    @property
+    def timeout(self) -> float | None:
+        """The node's own limit in seconds. The engine holds a flow node to it; a member must hold itself."""
+
+    @property
+    def retries(self) -> int:
+        """Likewise, how often the node's work may be tried again."""
+
+    @property
+    def is_nested(self) -> bool:
+        """True in a loop's body, in a sub-agent and in a flow that is used as a tool."""
+
     def attached(self, port: str) -> list[str]:
         """The ids of the nodes whose objects are on a structural input, in the same order."""
 

@@ -1,0 +1,1 @@
+"""The nodes that hang on an agent."""
