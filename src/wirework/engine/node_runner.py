@@ -36,6 +36,9 @@ async def run_node(node: NodePlan, frame: Frame, run_scope: RunScope) -> None:
             await asyncio.sleep(0)
             now = time.time()
         run.yield_at = now + TIME_SLICE
+    if run.is_failing:
+        await run.wait_to_be_cancelled()
+    run.stop_if_abandoned()
     earlier = run.ledger.nodes.get(path)
     if earlier is not None and earlier.is_reusable:
         frame.deliver(node.id, earlier.outputs)
@@ -77,6 +80,7 @@ async def _attempts(
             record.outputs = wrap_outputs(node, returned, incoming, iso_time(now))
             return context, now
         except (Exception, SystemExit) as error:
+            frame.run.stop_if_abandoned()
             if context.cancellation_is_due and _is_being_cancelled():
                 raise asyncio.CancelledError from None
             if attempt == node.retries or (isinstance(error, NodeError) and error.code == "outcome-unknown"):
@@ -85,7 +89,7 @@ async def _attempts(
             attempt += 1
             context.log(f"Attempt {attempt} of {node.retries + 1} failed: {error}. Trying again in {pause:g} s.")
             context.reset_stream()
-        await frame.run.settle()
+        await frame.run.settle(path)
         await asyncio.sleep(pause)
 
 
@@ -109,7 +113,7 @@ async def _in_time(work: Awaitable[Any], seconds: float, context: NodeContext, f
             context.steps.cancellation_is_due = False
         return returned
     run = frame.run
-    await run.settle()
+    await run.settle(path)
     inside = (f"{path}#", f"{path}/", f"{path}[")
     if lost := [ask for key, ask in run.cut_off.items() if key.startswith(inside) and key in run.ledger.unsettled]:
         raise Paused(lost)
@@ -138,6 +142,7 @@ def _end_badly(node: NodePlan, frame: Frame, path: str, record: NodeRecord, endi
     run.tokens.withdraw(path)
     record.error = failure.to_dict()
     if "error" not in node.wired_outputs:
+        run.is_failing |= frame.failure_is_fatal
         run.finish_node(path, record, now)
         raise failure from None
     record.outputs = {"error": StandardMessage.of(record.error).restamped({}, node.id, iso_time(now))}

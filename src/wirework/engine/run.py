@@ -14,6 +14,9 @@ from wirework.engine.tokens import TokenOutlet
 from wirework.sdk.services import Services
 from wirework.sdk.signals import Pending
 
+RESUME_GAP = 1_000_000
+"""A resumed run numbers its events from this far on, past any that were sent but never journalled."""
+
 
 class RunServices(Services, Protocol):
     @property
@@ -34,8 +37,11 @@ class Run:
         """Side effects that lost their outcome to a timeout in this process, by step key."""
         self.members_at_work: dict[str, tuple[NodeRecord, int]] = {}
         self.yield_at = 0.0
-        self._seq = self.ledger.last_seq
-        self._abandoned: set[asyncio.Task[Any]] = set()
+        self.is_failing = False
+        """A failure is on its way to the top, which takes a few rounds of the event loop. Nothing starts meanwhile."""
+        self._seq = self.ledger.last_seq + RESUME_GAP if journal.past else 0
+        self._abandoned: dict[asyncio.Task[Any], str] = {}
+        """Each with the prefix of the paths that it works on."""
 
     def emit(
         self,
@@ -69,24 +75,41 @@ class Run:
         self.ledger.nodes[path] = record
         self.emit("node_finished", path, record, now)
 
-    def abandon(self, tasks: Iterable[asyncio.Task[Any]]) -> None:
+    def abandon(self, tasks: Iterable[asyncio.Task[Any]], prefix: str = "") -> None:
         """Cancel without waiting, so that a slow side effect does not keep a failure from stopping the rest."""
         for task in tasks:
-            if task not in self._abandoned and task.cancel():
-                self._abandoned.add(task)
+            if task.done():
+                _drop_failure(task)
+            elif task not in self._abandoned:
+                task.cancel()
+                self._abandoned[task] = prefix
                 task.add_done_callback(self._forget)
+
+    def stop_if_abandoned(self) -> None:
+        """A node can swallow its cancellation, or turn it into an error. Its task must still start nothing more."""
+        if self._abandoned and asyncio.current_task() in self._abandoned:
+            raise asyncio.CancelledError
+
+    async def wait_to_be_cancelled(self) -> None:
+        self.stop_if_abandoned()
+        await asyncio.Event().wait()
 
     @property
     def is_settled(self) -> bool:
         return not self._abandoned
 
-    async def settle(self) -> None:
-        """Wait for what was abandoned."""
-        while others := self._abandoned - {asyncio.current_task()}:
-            await asyncio.wait(others)
+    async def settle(self, path: str | None = None) -> None:
+        """Wait for what was abandoned within one node, or anywhere."""
+        inside = "" if path is None else (f"{path}/", f"{path}[")
+        while tasks := [task for task, prefix in self._abandoned.items() if prefix.startswith(inside)]:
+            await asyncio.wait(tasks)
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._abandoned.discard(task)
-        if not task.cancelled():
-            # The failure that led to abandoning it is the one to report.
-            task.exception()
+        del self._abandoned[task]
+        _drop_failure(task)
+
+
+def _drop_failure(task: asyncio.Task[Any]) -> None:
+    """The failure that led to abandoning a task is the one to report."""
+    if not task.cancelled():
+        task.exception()

@@ -33,7 +33,7 @@ class _Schedule:
         try:
             failure = await self._ended
         finally:
-            self._frame.run.abandon(self._tasks.values())
+            self._frame.run.abandon(self._tasks.values(), self._frame.prefix)
         if failure is not None:
             raise failure
         if self._pending:

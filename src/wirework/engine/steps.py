@@ -56,6 +56,8 @@ class Steps:
     ) -> T:
         ledger = self._run.ledger
         self.stop_if_cancelled()
+        if self._run.is_failing:
+            await self._run.wait_to_be_cancelled()
 
         def question() -> Pending:
             text = (
@@ -74,6 +76,7 @@ class Steps:
         return cast(T, copy_of(ledger.results[key]))
 
     def stop_if_cancelled(self) -> None:
+        self._run.stop_if_abandoned()
         if self.cancellation_is_due:
             raise asyncio.CancelledError
 
@@ -102,6 +105,10 @@ class Steps:
         except Exception:
             run.write("no-effect", key)
             raise
+        except SystemExit as ending:
+            # Out of a task it would stop the event loop, and every other run with it.
+            run.write("no-effect", key)
+            raise NodeError("node-failed", f"SystemExit: {ending}") from None
         # If this fails the effect has still happened, so its intent stays unsettled.
         run.write("result", key, plain(result))
         await run.journal.commit()

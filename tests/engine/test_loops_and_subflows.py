@@ -1,0 +1,115 @@
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+
+from support.flows import flow, node
+from support.turns import Journalled, load, watch
+from wirework import NodeError
+
+EACH = "start.data -> each; each.item -> a; a -> each.result"
+
+
+async def not_two(value, context):
+    if value == 2:
+        raise NodeError("boom", "Two.")
+    return value
+
+
+@pytest.mark.parametrize(
+    ("mode", "value"),
+    [
+        ("stop", None),
+        ("skip", [1, 3]),
+        ("collect", [1, {"error": {"code": "boom", "message": "Two.", "node": "each[1]/a"}}, 3]),
+    ],
+)
+async def test_what_becomes_of_a_failed_item(mode, value):
+    document = flow(EACH, each=node("for_each", on_item_error=mode), a=node("not_two"))
+    result, _ = await watch(load(document, not_two=not_two), data=[1, 2, 3])
+    assert (result.value, result.status) == (value, "completed" if value else "failed")
+
+
+async def test_concurrency_is_kept_and_results_are_in_item_order():
+    running, peaks = set(), []
+
+    async def work(value, context):
+        running.add(value)
+        peaks.append(len(running))
+        await asyncio.sleep((7 - value) / 500)
+        running.remove(value)
+        return value
+
+    document = flow(EACH, each=node("for_each", concurrency=3), a=node("work"))
+    result, _ = await watch(load(document, work=work), data=list(range(7)))
+    assert (result.value, max(peaks)) == (list(range(7)), 3)
+
+
+@pytest.mark.parametrize(
+    ("data", "code"), [([0] * 100_001, "limit-exceeded"), ({"a": 1}, "type-mismatch")], ids=["long", "object"]
+)
+async def test_items_that_are_refused(data, code):
+    result, _ = await watch(load(flow(EACH, each=node("for_each"), a=node("not_two")), not_two=not_two), data=data)
+    assert (result.error.code, result.error.node) == (code, "each")
+
+
+async def test_a_timeout_ends_a_loop_of_nodes_that_never_wait():
+    loop = node("repeat", {"timeout": 0.02}, max_passes=100_000)
+    document = flow("start -> loop; loop.item -> a; a -> loop.again", loop=loop, a=node("not_two"))
+    assert (await watch(load(document, not_two=not_two)))[0].error.code == "timeout"
+
+
+def with_child(child, options=None, **works):
+    Path("child.flow.json").write_text(json.dumps(child))
+    return load(flow("start.data -> sub", sub=node("subflow", options, flow="child.flow.json")), **works)
+
+
+async def test_a_subflow_gets_text_and_data_and_gives_its_value():
+    child = flow(
+        "start -> a", a=node("transform", value=["{{ input }}", "{{ turn.data.n }}", "{{ turn.history | length }}"])
+    )
+    parent = with_child(child)
+    await watch(parent, data={"n": 0}, session="s")
+    result, _ = await watch(parent, data={"n": 1}, session="s")
+    assert result.value == ['{"n":1}', 1, 2]
+    assert result.nodes["sub/a"].status == "completed"
+
+
+async def test_a_subflow_streams_and_its_retry_redoes_only_what_failed():
+    calls = []
+
+    async def speak(value, context):
+        calls.append(context.node_id)
+        context.stream("so")
+        if calls == ["a", "b"]:
+            raise ValueError
+        return "sound"
+
+    child = flow("start -> a; a -> b", a=node("speak"), b=node("speak"))
+    _, events = await watch(with_child(child, {"retries": 1}, speak=speak), data={})
+    assert calls == ["a", "b", "b"]
+    assert [event.get("text") for event in events if event.type.startswith("token") and event.node == "sub"] == [
+        "so",
+        None,
+        "so",
+        "und",
+    ]
+
+
+async def test_a_pause_in_a_subflow():
+    async def ask(value, context):
+        return (await context.pause("ask", "Sure?")).comment
+
+    run = Journalled(with_child(flow("start -> a", a=node("ask")), ask=ask))
+    [pending] = (await run.play()).pending
+    assert pending.node == "sub/a"
+    assert (await run.answer(pending, comment="Yes")).reply == "Yes"
+
+
+async def test_a_subflow_s_secret_is_masked_before_it_runs(monkeypatch):
+    monkeypatch.setenv("CHILD_KEY", "child-secret-value")
+    child = flow("start -> a", a=node("prompt", text="{{ secrets.CHILD_KEY }}"))
+    result, events = await watch(with_child(child), "child-secret-value", data={})
+    assert result.reply == "***"
+    assert "child-secret" not in json.dumps(events)
