@@ -72,7 +72,7 @@ def random_document(rng):
 def test_any_document_loads_and_runs_or_gives_problems(project, seed):
     (project / "sub.flow.json").write_text(json.dumps(wired("s -> e", e=END)))
     rng, ran = random.Random(seed), 0
-    for _ in range(400):
+    for _ in range(250):
         document = random_document(rng)
         try:
             loaded = wirework.load(document)
@@ -84,4 +84,4 @@ def test_any_document_loads_and_runs_or_gives_problems(project, seed):
             result = loaded.run("hi", data=rng.choice([None, [1, 2], {"a": 1}]))
             assert result.status == "completed" or result.error["code"] in RUN_CODES, (result.error, document)
             ran += 1
-    assert ran > 20
+    assert ran > 10

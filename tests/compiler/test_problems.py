@@ -194,3 +194,19 @@ def test_a_pass_is_logged(check, caplog):
         ("INFO", "Validation passed: No duplicate edges found (total edges: 2)"),
         ("INFO", "Graph contains 1 END node(s) (multiple END nodes are allowed)"),
     ]
+
+
+@pytest.mark.parametrize("written", ["{{ 'a' }}", ["{% if true %}a{% endif %}"], "{% raw %}a{% endraw %}{{ 1 }}"])
+def test_a_fixed_field_refuses_even_an_expression_that_reads_nothing(written):
+    with pytest.raises(wirework.FlowError, match="is fixed"):
+        run_with(FieldDefinition("f", fixed=True), written)
+
+
+def test_a_default_that_names_no_flow_is_a_problem():
+    caller = unit("caller", fields=[FieldDefinition("f", default="gone.flow.yaml", syntax="flow")])
+    assert codes(wired("s -> x", x=node("caller")), caller) == ["bad-path"]
+
+
+def test_a_stray_cycle_is_a_warning():
+    warnings = wirework.load(wired("s -> e; p -> q; q -> p", e=END, p=PROMPT, q=PROMPT)).warnings
+    assert "cycle" in [warning.code for warning in warnings]

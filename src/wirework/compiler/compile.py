@@ -81,7 +81,8 @@ class Compiler:
         children = {}
         for node in nodes:
             for name, field in node.interface.fields.items():
-                if field.syntax == "flow" and not node.is_stray and (written := node.constants.get(name)) is not None:
+                written = None if node.is_stray or name in node.unreadable else node.constants.get(name)
+                if field.syntax == "flow" and written is not None:
                     located = self._environment.locate(written)
                     node.child = self._compile_child(located, node, name, report)
                     if node.child is not None:
@@ -113,6 +114,7 @@ def _check_graph(nodes: Sequence[Node], report: Report) -> None:
         check_complete(node, report)
         run_own_check(node, report)
     check_clusters(nodes, report)
+    order_by_data([node for node in nodes if node.is_stray], report)  # For the warnings alone.
     ordered = order_by_data([node for node in nodes if node.runs], report)
     place_in_loops(ordered, report)
     check_loop_edges(ordered, report)

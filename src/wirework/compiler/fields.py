@@ -1,5 +1,6 @@
 """Reads a node's `data` into constants and compiled expressions."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,16 @@ from wirework.core import types
 from wirework.core.document import Source, ValuePath
 from wirework.core.errors import NodeError
 from wirework.core.expressions import ExpressionError, Template, compile_condition, compile_value
+from wirework.core.values import text_of
 from wirework.sdk.ports import FieldDefinition
 
 _BESIDE_DATA = ("label", "retries", "timeout", "position")
+_RAW_OR_EXPRESSION = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw|(\{[{%])", re.DOTALL)
+
+
+def _only_escapes(value: Any) -> bool:
+    """Whether all the braces of a value that compiled are in raw blocks."""
+    return not any(_RAW_OR_EXPRESSION.findall(text_of(value)))
 
 
 class FieldReader:
@@ -31,6 +39,10 @@ class FieldReader:
                 self._report_unknown(node, name)
             elif value is not None:
                 self._read_field(node, fields[name], value)
+        for name, field in fields.items():
+            # Only the project can tell whether a default names a flow.
+            if field.syntax == "flow" and field.default is not None and node.spec.data.get(name) is None:
+                self._read_field(node, field, field.default)
 
     def _report_unknown(self, node: Node, name: str) -> None:
         if name in _BESIDE_DATA:
@@ -80,7 +92,7 @@ class FieldReader:
         allowed: set[str] = set() if field.syntax == "flow" else {"secrets"}
         try:
             template = compile_value(value)
-            if template is None or template.names <= allowed:
+            if template is None or (template.names <= allowed and (template.names or _only_escapes(value))):
                 return template
         except ExpressionError as error:
             if error.code == "limit-exceeded":
