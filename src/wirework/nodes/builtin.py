@@ -7,6 +7,7 @@ BUILTIN_NODES: dict[str, str] = {
     "llm": "wirework.nodes.models.llm:Llm",
     "classifier": "wirework.nodes.models.classifier:Classifier",
     "model": "wirework.nodes.models.model:Model",
+    "callback": "wirework.nodes.tools.callback:CallbackNode",
     "prompt": "wirework.nodes.data.prompt:Prompt",
     "context": "wirework.nodes.data.context:ContextText",
     "variable": "wirework.nodes.data.variable:Variable",

@@ -1,0 +1,39 @@
+"""What can be said of a callback's code without running it."""
+
+import ast
+from collections.abc import Iterator
+from inspect import Parameter
+
+from wirework.agents.callbacks.kinds import plain_signature
+from wirework.agents.callbacks.parameters import WrongParameters, match
+from wirework.sdk.unit import FieldProblem
+from wirework.workers.source import Function, _bindings, parse
+
+
+def check_code(field: str, source: str, kind: str | None) -> Iterator[FieldProblem]:
+    """The code must compile and define `callback`, which must take the arguments of its kind, if that is known."""
+    tree = parse(field, source)
+    if isinstance(tree, FieldProblem):
+        yield tree
+    elif not (bindings := _bindings(tree, "callback")):
+        remedy = f"Add {plain_signature(kind)}" if kind else 'Add a function called "callback".'
+        yield FieldProblem(field, f"The code defines no callback. {remedy}", "bad-code")
+    # What a decorator, an assignment or an import makes of it is known only when it runs.
+    elif kind and isinstance(function := bindings[-1], Function) and not function.decorator_list:
+        try:
+            match(kind, list(_parameters(function.args)))
+        except WrongParameters as error:
+            yield FieldProblem(field, str(error), "bad-code", function.lineno)
+
+
+def _parameters(arguments: ast.arguments) -> Iterator[Parameter]:
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [Parameter.empty] * (len(positional) - len(arguments.defaults)) + [None] * len(arguments.defaults)
+    for argument, default in zip(positional, defaults, strict=True):
+        yield Parameter(argument.arg, Parameter.POSITIONAL_OR_KEYWORD, default=default)
+    for argument, written in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        yield Parameter(argument.arg, Parameter.KEYWORD_ONLY, default=written or Parameter.empty)
+    if arguments.vararg:
+        yield Parameter(arguments.vararg.arg, Parameter.VAR_POSITIONAL)
+    if arguments.kwarg:
+        yield Parameter(arguments.kwarg.arg, Parameter.VAR_KEYWORD)

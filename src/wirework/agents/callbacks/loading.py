@@ -1,0 +1,67 @@
+"""Turning a callback's code into its function."""
+
+import builtins
+import functools
+import sys
+import warnings
+import weakref
+from types import CodeType, ModuleType
+from typing import Any, Optional
+
+from wirework.sdk.project_imports import ProjectImports
+from wirework.sdk.services import Services
+
+CODE_FILE = "<callback>"
+
+_readings: weakref.WeakKeyDictionary[Services, ProjectImports] = weakref.WeakKeyDictionary()
+
+
+@functools.cache
+def ready_names() -> dict[str, Any]:
+    """What needs no import."""
+    from google.adk.agents.callback_context import CallbackContext
+    from google.adk.models.llm_request import LlmRequest
+    from google.adk.models.llm_response import LlmResponse
+    from google.adk.tools.base_tool import BaseTool
+    from google.adk.tools.tool_context import ToolContext
+    from google.genai.types import Content, Part
+
+    return {
+        "CallbackContext": CallbackContext,
+        "ToolContext": ToolContext,
+        "BaseTool": BaseTool,
+        "LlmRequest": LlmRequest,
+        "LlmResponse": LlmResponse,
+        "Content": Content,
+        "Part": Part,
+        "Optional": Optional,
+        "Any": Any,
+    }
+
+
+def load_function(source: str, services: Services) -> Any:
+    """Run the top level in new globals, and give `callback`. It blocks, so call it in a thread."""
+    # One reading for each run, so an edited module is seen, and its globals go with the run.
+    project = _readings.setdefault(services, ProjectImports(services.root))
+    names = {
+        **ready_names(),
+        "__name__": __package__,
+        "__builtins__": {**vars(builtins), "__import__": functools.partial(_import, project)},
+    }
+    exec(_compiled(source), names)
+    if not callable(function := names.get("callback")):
+        raise TypeError('the code must define a function called "callback"')
+    return function
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        return compile(source, CODE_FILE, "exec", dont_inherit=True)
+
+
+def _import(project: ProjectImports, name: str, *args: Any, **kwargs: Any) -> ModuleType:
+    if name.partition(".")[0] in sys.stdlib_module_names:
+        return builtins.__import__(name, *args, **kwargs)
+    with project.active():
+        return builtins.__import__(name, *args, **kwargs)

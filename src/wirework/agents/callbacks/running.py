@@ -1,0 +1,95 @@
+"""Calling a user's callback."""
+
+import asyncio
+import inspect
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from wirework.agents.callbacks.failures import describe_error, describe_wrong_result
+from wirework.agents.callbacks.loading import load_function
+from wirework.agents.callbacks.output import captured
+from wirework.agents.callbacks.parameters import WrongParameters, match
+from wirework.core.errors import NodeError
+from wirework.sdk.context import ClusterContext
+from wirework.sdk.services import Services
+from wirework.sdk.threads import in_daemon_thread
+
+_FIRST_BACKOFF = 0.25
+_LONGEST_BACKOFF = 8
+
+
+class _Loaded:
+    """One run's function, whose top level runs once however many calls come together."""
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self.function: Callable[..., Any] | None = None
+
+
+class Callback:
+    """Code that defines `callback`, or a function. Making one runs nothing."""
+
+    def __init__(self, source: str | Callable[..., Any], kind: str | None = None, *, retries: int = 0) -> None:
+        self.source = source
+        self.kind = kind
+        """None if it takes its kind from the port."""
+        self._retries = retries
+        self._loaded: weakref.WeakKeyDictionary[Services, _Loaded] = weakref.WeakKeyDictionary()
+
+    async def run(self, kind: str, context: ClusterContext, **arguments: Any) -> Any:
+        """Its result, or None to change nothing. `context` is that of the node that holds the code."""
+        if self.kind not in (None, kind):
+            raise _failure("callback-failed", kind, context, f"is written for {self.kind}. Wire it to that port.")
+        for attempt in range(self._retries):
+            try:
+                return await self._attempt(kind, context, arguments)
+            except NodeError as error:
+                context.log(f"Trying again. {error}")
+                await asyncio.sleep(min(_FIRST_BACKOFF * 2**attempt, _LONGEST_BACKOFF))
+        return await self._attempt(kind, context, arguments)
+
+    async def _attempt(self, kind: str, context: ClusterContext, arguments: dict[str, Any]) -> Any:
+        reason = result = None
+        limit = asyncio.timeout(context.timeout)
+        try:
+            async with limit:
+                with captured(context.log):
+                    result = await self._call(kind, context.services, arguments)
+        except WrongParameters as error:
+            reason = f"cannot be called. {error}"
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            source = self.source if isinstance(self.source, str) else ""
+            reason = describe_error(error, source, context.services.root)
+        # The code may have caught a cancellation, or raised one of its own.
+        if (task := asyncio.current_task()) is not None and task.cancelling():
+            raise asyncio.CancelledError
+        if limit.expired():
+            reason = f'did not finish in {context.timeout:g} s. Make it quicker, or raise the node\'s "timeout".'
+            raise _failure("timeout", kind, context, reason)
+        if reason := reason or describe_wrong_result(kind, result):
+            raise _failure("callback-failed", kind, context, reason)
+        return result
+
+    async def _call(self, kind: str, services: Services, arguments: dict[str, Any]) -> Any:
+        function = await self._function(services)
+        values, keywords = match(kind, list(inspect.signature(function).parameters.values())).arrange(arguments)
+        if inspect.iscoroutinefunction(function):
+            return await function(*values, **keywords)
+        result = await in_daemon_thread(lambda: function(*values, **keywords))
+        return await result if inspect.isawaitable(result) else result
+
+    async def _function(self, services: Services) -> Callable[..., Any]:
+        if not isinstance(source := self.source, str):
+            return source
+        loaded = self._loaded.setdefault(services, _Loaded())
+        async with loaded.lock:
+            function = loaded.function or await in_daemon_thread(lambda: load_function(source, services))
+            loaded.function = function
+        return function
+
+
+def _failure(code: str, kind: str, context: ClusterContext, reason: str) -> NodeError:
+    return NodeError(code, f'The {kind} callback of "{context.node_id}" {reason}')
