@@ -8,6 +8,7 @@ BUILTIN_NODES: dict[str, str] = {
     "classifier": "wirework.nodes.models.classifier:Classifier",
     "model": "wirework.nodes.models.model:Model",
     "callback": "wirework.nodes.tools.callback:CallbackNode",
+    "tool": "wirework.nodes.tools.tool:PythonTool",
     "prompt": "wirework.nodes.data.prompt:Prompt",
     "context": "wirework.nodes.data.context:ContextText",
     "variable": "wirework.nodes.data.variable:Variable",

@@ -18,7 +18,7 @@ from typing import Any
 from wirework.core.errors import NodeError
 from wirework.sdk.context import Context
 from wirework.workers import protocol
-from wirework.workers.process import WorkerProcess
+from wirework.workers.process import WorkerKilled, WorkerProcess
 
 Home = tuple[Path, dict[str, str]]
 """A project and its environment. A worker serves only one, as libraries keep what they read from it."""
@@ -63,7 +63,7 @@ class _Worker:
                 self.process.kill()
             return self.process.exchange(call.request, call.log)
         except NodeError as error:
-            return {"code": error.code, "message": error.message}
+            return {"code": error.code, "message": error.message, "killed": isinstance(error, WorkerKilled)}
         except Exception as error:
             return {"code": "node-failed", "message": f"The code's process could not be used: {error!r}"}
 
@@ -109,7 +109,7 @@ class WorkerPool:
             self._abandon(call)
             raise
         if "value" not in reply:
-            raise NodeError(reply["code"], reply["message"])
+            raise (WorkerKilled if reply.get("killed") else NodeError)(reply["code"], reply["message"])
         return reply["value"]
 
     def close(self) -> None:

@@ -18,6 +18,11 @@ from wirework.workers.output import Output
 
 _SCRIPT = Path(__file__).with_name("child") / "start.py"
 _LAST_WORDS_SECONDS = 1.0
+_SENT_FROM_OUTSIDE = {-known for known in signal.Signals if known.name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")}
+
+
+class WorkerKilled(NodeError):
+    """The process was ended from outside in mid-call, so nobody knows how far the code got."""
 
 
 class WorkerProcess:
@@ -68,7 +73,9 @@ class WorkerProcess:
             return protocol.decode(line)
         self.kill()
         self._output.finish(_LAST_WORDS_SECONDS)
-        raise NodeError("node-failed", _describe_end(self._process.wait()))
+        status = self._process.wait()
+        failure = WorkerKilled if self._is_ready and status in _SENT_FROM_OUTSIDE else NodeError
+        raise failure("node-failed", _describe_end(status))
 
     def kill(self) -> None:
         """End the process and all that it started. Any thread may call this."""

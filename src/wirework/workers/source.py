@@ -39,6 +39,41 @@ def check_main(field: str, source: str) -> FieldProblem | None:
     return None
 
 
+def check_tools(field: str, source: str) -> list[FieldProblem]:
+    """The code must compile, and define public functions whose arguments a model can give."""
+    tree = parse(field, source)
+    if isinstance(tree, FieldProblem):
+        return [tree]
+    functions = _public_functions(tree)
+    if not functions:
+        remedy = "Add one whose name does not start with _, such as def add(a: int, b: int):"
+        return [FieldProblem(field, f"The code defines no public function. {remedy}", "bad-code")]
+    remedy = "Take a list instead, or start the function's name with _ if it is no tool."
+    return [
+        FieldProblem(field, f'A model cannot fill *{rest.arg} of "{name}". {remedy}', "bad-code", function.lineno)
+        for name, function in functions.items()
+        if (rest := function.args.vararg) and not function.decorator_list
+    ]
+
+
+def public_names(source: str) -> list[str]:
+    """The public functions that the code defines at its top level. Code that does not compile has none."""
+    tree = parse("", source)
+    return [] if isinstance(tree, FieldProblem) else list(_public_functions(tree))
+
+
+def _public_functions(tree: ast.Module) -> dict[str, Function]:
+    found: dict[str, Function] = {}
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Function):
+            found |= {} if node.name.startswith("_") else {node.name: node}
+        elif not isinstance(node, ast.ClassDef | ast.expr):
+            pending += reversed(list(ast.iter_child_nodes(node)))
+    return found
+
+
 def _bindings(tree: ast.Module, name: str) -> list[ast.AST]:
     """What gives the name a value at the top level, in the order written."""
     found: list[ast.AST] = []

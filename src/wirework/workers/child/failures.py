@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 
 from wirework.sdk.project_imports import is_project_file
-from wirework.workers.child.operations import CODE_FILE
+from wirework.workers.child.loading import CODE_FILE
 
 _LONGEST_REASON = 10_000
 

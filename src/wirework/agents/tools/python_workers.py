@@ -1,0 +1,93 @@
+"""Python tools that run in worker processes."""
+
+import functools
+import threading
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wirework.agents.tools.base import Tool
+from wirework.agents.tools.python_include import included
+from wirework.core.errors import NodeError, OutcomeUnknown
+from wirework.sdk.context import ClusterContext
+from wirework.workers.pool import call_worker
+from wirework.workers.process import WorkerKilled
+
+_MOST_KEPT = 512
+
+Stamp = tuple[int, int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    tools: dict[str, dict[str, Any]]
+    stamps: dict[str, Stamp | None]
+    """Of the project's files that the code imported."""
+
+    def is_current(self) -> bool:
+        return all(_stamp(file) == stamp for file, stamp in self.stamps.items())
+
+
+_listings: dict[Hashable, _Listing] = {}
+_listings_lock = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerTools:
+    code: Mapping[str, str]
+    """Either `source`, or `file` in the project."""
+    timeout: float | None
+    approval: bool = False
+    repeatable: bool = False
+    include: Sequence[str] | None = None
+
+    async def list_tools(self, context: ClusterContext) -> Sequence[Tool]:
+        try:
+            described = (await self._listing(context)).tools
+            if not described:
+                raise NodeError("bad-code", "It defines no public function.")
+            return [self._tool(described[name]) for name in included(described, self.include)]
+        except NodeError as error:
+            raise NodeError(error.code, f'The tools of "{context.node_id}" cannot be loaded: {error.message}') from None
+
+    async def _listing(self, context: ClusterContext) -> _Listing:
+        services = context.services
+        key = (services.root, *self.code.items(), hash(frozenset(services.environment().items())))
+        if (known := _listings.get(key)) and known.is_current():
+            return known
+        began = time.time_ns()
+        found = await call_worker(context, "describe_tools", **self.code)
+        stamps = {file: _stamp(file) for file in found["files"]}
+        listing = _Listing({tool["name"]: tool for tool in found["tools"]}, stamps)
+        # A file that was saved meanwhile may be newer than what the worker read.
+        if all(stamp and stamp[0] < began for stamp in stamps.values()):
+            with _listings_lock:
+                _listings[key] = listing
+                if len(_listings) > _MOST_KEPT:
+                    del _listings[next(iter(_listings))]
+        return listing
+
+    def _tool(self, described: dict[str, Any]) -> Tool:
+        if "problem" in described:
+            raise NodeError("bad-code", described["problem"])
+        call = functools.partial(self._call, described["name"])
+        return Tool(**described, call=call, approval=self.approval, repeatable=self.repeatable)
+
+    async def _call(self, name: str, arguments: dict[str, Any], context: ClusterContext) -> Any:
+        tool = f'The tool "{name}" of "{context.node_id}"'
+        try:
+            return await call_worker(context, "call_tool", name=name, values=arguments, **self.code)
+        except WorkerKilled as error:
+            raise OutcomeUnknown(f"{tool} was cut off. {error.message}") from None
+        except NodeError as error:
+            raise NodeError(error.code, f"{tool} failed: {error.message}") from None
+
+
+def _stamp(file: str) -> Stamp | None:
+    try:
+        status = Path(file).stat()
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size
