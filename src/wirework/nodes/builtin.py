@@ -9,6 +9,8 @@ BUILTIN_NODES: dict[str, str] = {
     "model": "wirework.nodes.models.model:Model",
     "callback": "wirework.nodes.tools.callback:CallbackNode",
     "tool": "wirework.nodes.tools.tool:PythonTool",
+    "toolset": "wirework.nodes.tools.toolset:Toolset",
+    "agent_tool": "wirework.nodes.tools.agent_tool:AgentTool",
     "prompt": "wirework.nodes.data.prompt:Prompt",
     "context": "wirework.nodes.data.context:ContextText",
     "variable": "wirework.nodes.data.variable:Variable",
@@ -22,4 +24,5 @@ BUILTIN_NODES: dict[str, str] = {
     "for_each": "wirework.nodes.control.for_each:ForEach",
     "repeat": "wirework.nodes.control.repeat:Repeat",
     "subflow": "wirework.nodes.control.subflow:Subflow",
+    "mcp": "wirework.nodes.tools.mcp:Mcp",
 }

@@ -1,0 +1,1 @@
+"""Tools from MCP servers. Only `connection`, `local` and `remote` import the SDK, and they load on first use."""
