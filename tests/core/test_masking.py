@@ -109,3 +109,12 @@ def test_a_secret_that_is_gone_is_named():
     with pytest.raises(NodeError, match="KEY") as caught:
         unseal(*MASKER.seal(json_text(KEY)), lambda name: None)
     assert caught.value.code == "missing-secret"
+
+
+def test_each_long_line_of_a_secret_is_hidden_and_restored():
+    key = "first-line-of-key\r\n  second-line-of-key\nend"
+    masker = Masker({"PEM": key})
+    assert [masker.mask(text) for text in (key, *key.splitlines())] == ["***", "***", "  ***", "end"]
+    stored = json_text(["saw second-line-of-key"])
+    sealed, marks = masker.seal(stored)
+    assert (sealed, unseal(sealed, marks, {"PEM": key}.get)) == ('["saw ***"]', stored)

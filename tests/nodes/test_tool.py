@@ -74,7 +74,7 @@ async def test_arguments_arrive_as_their_types_and_results_leave_as_json(context
     jsonschema.validate(arguments, schema)
     order = {"lines": [{"size": "s"}], "parent": None}
     assert await place.call(arguments, context) == ["S", 2024, order, [2], "a", "t"]
-    with pytest.raises(NodeError, match="arguments do not fit. day: "):
+    with pytest.raises(NodeError, match=r"arguments do not fit\. day: "):
         await place.call(arguments | {"day": "2023-02-29"}, context)
 
 

@@ -39,7 +39,14 @@ _SPELLINGS = (
 
 
 def _spell(value: str, spelling: str) -> str:
-    return functools.reduce(lambda text, step: _STEPS[step](text), spelling.split("+"), value)
+    return functools.reduce(_take_step, spelling.split("+"), value)
+
+
+def _take_step(text: str, step: str) -> str:
+    if step.startswith("line"):
+        # The secret may have fewer lines now than when the mark was stored.
+        return "".join(text.splitlines()[int(step.removeprefix("line")) :][:1]).strip()
+    return _STEPS[step](text)
 
 
 @dataclass(slots=True)
@@ -62,6 +69,11 @@ class Masker:
             for name, value in secrets.items():
                 if len(value) >= SHORTEST_SECRET:
                     self._forms.setdefault(_spell(value, spelling), (name, spelling))
+        # Printed output is logged line by line, so each line of a secret is one too.
+        for name, value in secrets.items():
+            for number, line in enumerate(map(str.strip, value.splitlines())):
+                if len(line) >= SHORTEST_SECRET:
+                    self._forms.setdefault(line, (name, f"line{number}"))
         self._stored_forms = tuple(_escaped(form) for form in self._forms)
 
     def __bool__(self) -> bool:

@@ -66,7 +66,7 @@ class TypedFunction:
                 del entry["default"]
         return {"name": self.name, "description": description, "parameters": schema}
 
-    def bind(self, arguments: dict[str, Any]) -> Callable[[], Any]:
+    def bind(self, arguments: dict[str, Any]) -> "functools.partial[Any]":
         """The call, with each argument made into its declared type."""
         try:
             given = self._model.model_validate_json(json.dumps(arguments))

@@ -1,0 +1,112 @@
+"""Arithmetic, worked out from the syntax tree in bounded time."""
+
+import ast
+import math
+import operator
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from wirework.core.errors import NodeError
+from wirework.core.problems import suggest
+from wirework.sdk.services import Services
+
+_LONGEST = 1000
+_MOST_DIGITS = 1000
+_TOO_LARGE = 10**_MOST_DIGITS
+
+Number = int | float
+
+
+def _power(base: Number, exponent: Number) -> Any:
+    if abs(base) > 1 and exponent * math.log10(abs(base)) > _MOST_DIGITS:
+        raise OverflowError
+    return base**exponent
+
+
+def _factorial(number: int) -> int:
+    if number > _MOST_DIGITS:
+        raise OverflowError
+    return math.factorial(number)
+
+
+def _round(number: Number, digits: int | None = None) -> Number:
+    if digits is not None and abs(digits) > _MOST_DIGITS:
+        raise OverflowError
+    return round(number, digits)
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: _power,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_FROM_MATH = ("sqrt", "exp", "log", "log2", "log10", "floor", "ceil", "gcd")
+_OF_ANGLES = ("sin", "cos", "tan", "asin", "acos", "atan", "radians", "degrees")
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "round": _round,
+    "pow": _power,
+    "factorial": _factorial,
+    **{name: getattr(math, name) for name in (*_FROM_MATH, *_OF_ANGLES)},
+}
+_CONSTANTS = {"pi": math.pi, "e": math.e}
+
+
+def calculate(services: Services, expression: str) -> Number:
+    """Work out an arithmetic expression.
+
+    It knows + - * / // % and ** (or ^), pi and e, and abs, min, max, round, floor, ceil, sqrt, pow, exp, log, log2,
+    log10, gcd, factorial, sin, cos, tan, asin, acos, atan, radians and degrees. Angles are in radians.
+
+    Args:
+        expression: Such as (17.5 + 4) * 3 / sqrt(2), with no units or thousands separators.
+    """
+    if len(expression) > _LONGEST:
+        raise NodeError("limit-exceeded", f"The expression is longer than {_LONGEST:,} characters. Split it.")
+    plain = " ".join(expression.split()).replace("^", "**").translate(str.maketrans("×÷−", "*/-"))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(plain, mode="eval")
+        return _value(tree.body)
+    except OverflowError:
+        raise NodeError("limit-exceeded", "A number in the calculation is too large.") from None
+    except (RecursionError, MemoryError):
+        raise NodeError("limit-exceeded", "The expression is nested too deeply. Split it.") from None
+    except (SyntaxError, ArithmeticError, TypeError, ValueError) as error:
+        raise NodeError("bad-value", f"It cannot be worked out: {getattr(error, 'msg', error)}.") from None
+
+
+def _value(node: ast.expr) -> Number:
+    match node:
+        case ast.Constant(value=result) if type(result) in (int, float):
+            pass
+        case ast.Name(id=name):
+            result = _known(name, _CONSTANTS, "constants")
+        case ast.UnaryOp() if type(node.op) in _OPERATORS:
+            result = _OPERATORS[type(node.op)](_value(node.operand))
+        case ast.BinOp() if type(node.op) in _OPERATORS:
+            result = _OPERATORS[type(node.op)](_value(node.left), _value(node.right))
+        case ast.Call(func=ast.Name(id=name), keywords=[]):
+            result = _known(name, _FUNCTIONS, "functions")(*map(_value, node.args))
+        case _:
+            raise ValueError(f"{ast.unparse(node)} is not arithmetic")
+    if not isinstance(result, int | float):
+        raise ValueError("the result is not a real number")
+    if not abs(result) < _TOO_LARGE:
+        raise OverflowError
+    return result
+
+
+def _known(name: str, table: dict[str, Any], noun: str) -> Any:
+    if name not in table:
+        raise NodeError("bad-value", f'"{name}" is unknown.{suggest(name, table, noun)}')
+    return table[name]

@@ -1,0 +1,89 @@
+"""The Toolset node."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, cast
+
+from wirework.agents.tools.base import safe_name
+from wirework.agents.tools.builtin.catalog import TOOLSETS, BuiltinTools
+from wirework.agents.tools.python_include import included
+from wirework.core.errors import NodeError
+from wirework.core.paths import project_path
+from wirework.core.problems import suggest
+from wirework.nodes.tools.common import APPROVAL, INCLUDE, REPEATABLE, tools_output
+from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.ports import FieldDefinition, UISchema
+from wirework.sdk.roles import MemberUnit
+from wirework.sdk.unit import FieldProblem, KnownFields
+
+
+class Toolset(MemberUnit):
+    """Give an agent the functions of a Python module in the project, or a built-in set of tools.
+
+    A module is read afresh, and offers what its `__all__` lists, else each public function that it defines. The
+    built-in sets are `calculator`, `clock`, `web` (reads public pages) and `files` (reads the project's files).
+
+    Example: `module: tools/shop.py`
+    """
+
+    UNIT_ID = "toolset"
+    UI_LABEL = "Toolset"
+    CATEGORY = "Tools"
+    KEYWORDS = ("python", "module", *TOOLSETS)
+    TIMEOUT = 60
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        module = FieldDefinition("module", "Module", "string", fixed=True, description="A Python file in the project.")
+        builtin = FieldDefinition(
+            "builtin", "Built-in", "string", fixed=True, options=list(TOOLSETS), description="A set that comes ready."
+        )
+        return UISchema(outputs=[tools_output("tool")], fields=[module, builtin, INCLUDE, APPROVAL, REPEATABLE])
+
+    def check(self, config: KnownFields) -> Iterator[FieldProblem]:
+        if config.is_set("module") and config.is_set("builtin"):
+            yield FieldProblem("builtin", 'Both "module" and "builtin" are set. Keep one, and add a second toolset.')
+        elif not config.is_set("module") and not config.is_set("builtin"):
+            remedy = f'Set "module" to a Python file, or "builtin" to one of {", ".join(TOOLSETS)}.'
+            yield FieldProblem(None, f"The toolset has no tools. {remedy}", "missing-field")
+        elif isinstance(module := config.get("module"), str):
+            try:
+                # The project is not known here. Nothing lies below a file, so this judges the spelling alone.
+                project_path(Path(__file__), module)
+            except NodeError as error:
+                yield FieldProblem("module", error.message, error.code)
+        elif (builtin := config.get("builtin")) in TOOLSETS:
+            try:
+                included(TOOLSETS[builtin], config.get("include"))
+            except NodeError as error:
+                yield FieldProblem("include", error.message)
+
+    def tool_names(self, node_id: str, config: KnownFields) -> Iterable[str]:
+        include = config.get("include")
+        names = TOOLSETS.get(config.get("builtin"), ()) if include is None else include
+        return dict.fromkeys(safe_name(str(name)) for name in names)
+
+    async def provide(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        timeout = cast(ClusterContext, context).timeout
+        if config["builtin"] is not None:
+            return {"tools": BuiltinTools(config["builtin"], timeout, config["approval"], config["include"])}
+        from wirework.agents.tools.python_workers import WorkerTools
+
+        code = {"file": _module_file(config["module"], context)}
+        return {"tools": WorkerTools(code, timeout, config["approval"], config["repeatable"], config["include"])}
+
+
+def _module_file(written: str, context: Context) -> str:
+    """The file's place in the project, from tools/shop.py, tools/shop or tools.shop."""
+    stem = written.rstrip("/")
+    is_path = "/" in stem or "\\" in stem
+    stem = stem if is_path else stem.replace(".", "/")
+    spellings = [written] if written.endswith(".py") else [f"{stem}/__init__.py", f"{stem}.py"]
+    for place in map(context.resolve_path, spellings):
+        if place.is_file():
+            file = place.relative_to(context.services.root.resolve()).as_posix()
+            if "." in file.removesuffix(".py"):
+                raise NodeError("bad-path", f'Python cannot import "{file}", for the dot in its name. Rename it.')
+            return file
+    hint = suggest(place.name, sorted(near.name for near in place.parent.glob("[!.]*.py")))
+    raise NodeError("bad-path", f'The module "{written}" does not exist in the project.{hint}')

@@ -1,0 +1,1 @@
+from support.web_server import site  # noqa: F401
