@@ -7,7 +7,7 @@ import pytest
 from wirework.agents.port import AgentSpec
 from wirework.agents.runtimes import RUNTIMES, get_runtime
 from wirework.core.errors import NodeError
-from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolCall
+from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolCall, ToolDeclaration
 
 SPEC = AgentSpec("helper", "openai:scripted")
 HELLO = ChatMessage("user", "Hello")
@@ -24,7 +24,13 @@ class Host:
         reply = self.replies.pop(0)
         if isinstance(reply, Exception):
             raise reply
+        self.calls = reply.tool_calls
         return ChatReply(reply)
+
+    async def call_tool(self, position):
+        call = self.calls[position]
+        text = f"{call.name} at {position}"
+        return ChatMessage("tool", text, call_id=call.id, name=call.name, is_error=call.name == "nope")
 
 
 @pytest.fixture(params=RUNTIMES)
@@ -89,6 +95,17 @@ async def test_a_call_to_an_unknown_tool_gets_an_error_and_the_turn_goes_on(runt
     assert (result.role, result.call_id, result.is_error) == ("tool", "c1", True)
     assert "nope" in result.content
     assert host.requests[1].messages == [HELLO, call, result]
+
+
+async def test_tools_are_declared_whole_and_called_by_position(runtime):
+    schema = {"$defs": {"p": {"type": "string"}}, "type": "object", "properties": {"p": {"$ref": "#/$defs/p"}}}
+    tools = (ToolDeclaration("add", "Adds {x}.", schema), ToolDeclaration("a-b", "", {"type": "object"}))
+    calls = (ToolCall("same", "a-b", {}), ToolCall("same", "add", {}, "{oops"), ToolCall("", "add", {"p": None}))
+    asked = ChatMessage("assistant", "", calls)
+    host = Host(asked, ANSWER)
+    said = await runtime.run(AgentSpec("a", SPEC.model, output_schema=schema, tools=tools), [HELLO], host)
+    assert [message.content for message in said] == ["", "a-b at 0", "add at 1", "add at 2", "Hi"]
+    assert host.requests[1] == ChatRequest([HELLO, asked, *said[1:4]], None, tools, output_schema=schema)
 
 
 async def test_a_failure_passes_through_unchanged(runtime):

@@ -1,16 +1,16 @@
 """Asking until the answer has the form that is needed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from wirework.agents.calls import ModelCalls
-from wirework.agents.port import AgentRuntime, AgentSpec
+from wirework.agents.port import AgentSpec
 from wirework.agents.replies import data_of, json_in
 from wirework.core.errors import NodeError
 from wirework.core.schemas import violation
 from wirework.core.values import json_text
-from wirework.models.chat import ChatMessage
+from wirework.models.chat import ChatMessage, ChatRequest
 
 T = TypeVar("T")
 
@@ -39,6 +39,17 @@ class Accepted(Generic[T]):
     """All that led to the answer, and the answer, without those that were refused."""
 
 
+@dataclass(frozen=True, slots=True)
+class Question(Generic[T]):
+    spec: AgentSpec
+    opening: Sequence[ChatMessage]
+    calls: ModelCalls
+    form: AnswerForm[T]
+
+
+Converse = Callable[[Sequence[ChatMessage]], Awaitable[list[ChatMessage]]]
+"""Continues a conversation, and gives the new messages, of which the last is the answer."""
+
 ANY_TEXT: AnswerForm[Any] = AnswerForm(data_of)
 
 
@@ -59,14 +70,26 @@ def schema_form(schema: Mapping[str, Any]) -> AnswerForm[Any]:
     )
 
 
-async def ask(
-    runtime: AgentRuntime, spec: AgentSpec, opening: Sequence[ChatMessage], calls: ModelCalls, form: AnswerForm[T]
-) -> Accepted[T]:
-    messages = list(opening)
+async def ask_plainly(question: Question[T]) -> Accepted[T]:
+    """With no agent library at all: each attempt is one request, and its answer."""
+    spec = question.spec
+
+    async def converse(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+        request = ChatRequest(messages, spec.instructions, (), spec.temperature, spec.max_tokens, spec.output_schema)
+        reply = await question.calls.call_model(request)
+        # No tool was offered, and a call remembered without its result would spoil every later request.
+        return [replace(reply.message, tool_calls=())]
+
+    return await ask(question, converse)
+
+
+async def ask(question: Question[T], converse: Converse) -> Accepted[T]:
+    calls, form = question.calls, question.form
+    messages = list(question.opening)
     kept: list[ChatMessage] = []
     try:
         for _ in range(ATTEMPTS):
-            *steps, answer = await runtime.run(spec, messages, calls)
+            *steps, answer = await converse(messages)
             kept += steps
             try:
                 return Accepted(answer.content, form.read(answer.content), [*kept, answer])
@@ -77,6 +100,6 @@ async def ask(
         raise NodeError(
             "bad-model-output", f"The model was asked {ATTEMPTS} times, and its last answer {reason}. {form.remedy}"
         )
-    except NodeError:
+    except (NodeError, TimeoutError):
         calls.forget_refused()
         raise

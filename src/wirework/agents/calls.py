@@ -3,12 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+from wirework.agents.bounds import is_silenced
+from wirework.agents.hooks import ModelPlan
 from wirework.agents.replies import split_reasoning
 from wirework.agents.streaming import ReplyStream
 from wirework.core.clock import iso_now
 from wirework.core.errors import NodeError
 from wirework.models.catalog import get_model
-from wirework.models.chat import ChatModel, ChatReply, ChatRequest
+from wirework.models.chat import ChatModel, ChatReply, ChatRequest, Usage
 from wirework.sdk.context import Context
 
 
@@ -40,7 +42,9 @@ class ModelCalls:
         self._answered_at: str | None = None
 
     async def call_model(self, request: ChatRequest) -> ChatReply:
-        """The next reply, with all of its reasoning moved out of the content."""
+        return (await self.follow(ModelPlan(request)))[0]
+
+    def next_place(self) -> int:
         place = len(self._replies)
         if self._limit is not None and place >= self._limit:
             raise NodeError(
@@ -48,17 +52,28 @@ class ModelCalls:
                 f"The agent has no answer after {self._limit} model call{'s' * (self._limit != 1)}. "
                 'Raise "max_steps", or say in its instructions when to stop.',
             )
-        stored = await self._context.step(_step_name(place), lambda: self._pay_for(request))
+        return place
+
+    async def follow(self, plan: ModelPlan) -> tuple[ChatReply, bool]:
+        """The next reply, with all of its reasoning moved out of the content, and whether a model wrote it."""
+        stored = await self._context.step(_step_name(self.next_place()), lambda: self._obtain(plan))
+        if plan.replacement is not None and "replaced" not in stored:
+            # A guard that objects only when the node runs again is still obeyed.
+            stored = await self._obtain(plan)
         reply = _without_thinking(ChatReply.from_dict(stored["reply"]))
         if reply.truncated:
             self._context.log('The reply was cut off at the token limit. Raise "max_tokens", or ask for less.')
         self._replies.append(reply)
         self._answered_at = stored["at"]
-        return reply
+        return reply, "replaced" not in stored
 
-    async def _pay_for(self, request: ChatRequest) -> dict[str, Any]:
+    async def _obtain(self, plan: ModelPlan) -> dict[str, Any]:
+        if plan.replacement is not None:
+            return {"reply": ChatReply(plan.replacement, Usage(cost=0)).to_dict(), "at": iso_now(), "replaced": True}
+        model = choose_model(plan.model, self._context) if plan.model else self.model
         stream = ReplyStream(self._context.stream, unwrap=self._unwrap)
-        reply = await self.model.complete(request, stream.feed if self._streams else _discard, self._context)
+        on_text = stream.feed if self._streams and not is_silenced() else _discard
+        reply = await model.complete(plan.request, on_text, self._context)
         self._context.add_usage(reply.usage.prompt_tokens, reply.usage.completion_tokens, reply.usage.cost)
         if reply.message.tool_calls and stream.has_sent:
             self._context.reset_stream()

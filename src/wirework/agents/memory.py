@@ -35,7 +35,7 @@ class Memory:
         return [*await self._earlier(), ChatMessage("user", prompt)]
 
     async def _earlier(self) -> list[ChatMessage]:
-        if self._kind == "none" or self._turns == 0:
+        if self._kind == "none" or self._turns == 0 or (self._kind == "own" and self._context.is_nested):
             return []
         if self._kind == "conversation" or self._context.turn.has_caller_history:
             return _read_messages(await self._context.conversation(self._turns))

@@ -1,14 +1,14 @@
 """What an agent is, whichever library runs it.
 
-A runtime owns only the loop between the model and its tools. Journalling, streaming, usage, the step limit, memory and
-the form of the answer stay on this side of the port, so they are the same on every runtime.
+A runtime owns only the loop between the model and its tools. Journalling, streaming, usage, the step limit, memory,
+callbacks, approvals and the form of the answer stay on this side of the port, so they are the same on every runtime.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from wirework.models.chat import ChatMessage, ChatReply, ChatRequest
+from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolDeclaration
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,8 @@ class AgentSpec:
     temperature: float | None = None
     max_tokens: int | None = None
     output_schema: Mapping[str, Any] | None = None
+    tools: Sequence[ToolDeclaration] = ()
+    """Their names are unique, and suit every provider."""
 
 
 class AgentHost(Protocol):
@@ -31,6 +33,12 @@ class AgentHost(Protocol):
 
     async def call_model(self, request: ChatRequest) -> ChatReply:
         """The conversation's next reply, whole and with its reasoning apart. Calls are made one at a time."""
+
+    async def call_tool(self, position: int) -> ChatMessage:
+        """The result of the call at this position in the last reply, even one to a tool that does not exist.
+
+        Ask in any order, or all at once. It never fails: a pause or a failure ends the next `call_model`.
+        """
 
 
 class AgentRuntime(Protocol):

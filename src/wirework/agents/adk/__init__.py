@@ -5,7 +5,7 @@ import logging
 import warnings
 
 from wirework.agents.port import AgentRuntime, AgentSpec
-from wirework.models.chat import ChatMessage, ChatReply, ChatRequest
+from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolCall, ToolDeclaration
 
 
 def load() -> AgentRuntime:
@@ -15,7 +15,8 @@ def load() -> AgentRuntime:
 
     runtime = AdkRuntime()
     # ADK imports much of itself during its first turn, which would stall the loop of a real one.
-    asyncio.run(runtime.run(AgentSpec("rehearsal", "none"), [ChatMessage("user", "Hello")], _Rehearsal()))
+    spec = AgentSpec("rehearsal", "none", tools=[ToolDeclaration("greet", "", {"type": "object"})])
+    asyncio.run(runtime.run(spec, [ChatMessage("user", "Hello")], _Rehearsal()))
     return runtime
 
 
@@ -30,4 +31,8 @@ def _silence() -> None:
 
 class _Rehearsal:
     async def call_model(self, request: ChatRequest) -> ChatReply:
-        return ChatReply(ChatMessage("assistant", "Hello"))
+        calls = (ToolCall("1", "greet", {}),) if len(request.messages) == 1 else ()
+        return ChatReply(ChatMessage("assistant", "Hello", calls))
+
+    async def call_tool(self, position: int) -> ChatMessage:
+        return ChatMessage("tool", "Hello", call_id="1", name="greet")

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable
 from typing import Any
 
+from google.adk.events.event import Event
 from google.genai.types import Content, FunctionCall, FunctionResponse, Part
 
 from wirework.core.values import copy_of, text_of
@@ -32,6 +33,17 @@ def to_contents(messages: Iterable[ChatMessage]) -> list[Content]:
     return contents
 
 
+def to_events(contents: Iterable[Content], agent: str) -> list[Event]:
+    def is_agents(content: Content) -> bool:
+        return content.role == "model" or any(part.function_response for part in content.parts or ())
+
+    return [Event(author=agent if is_agents(content) else "user", content=content) for content in contents]
+
+
+def to_response_object(result: ChatMessage) -> dict[str, Any]:
+    return {"error" if result.is_error else "result": result.content}
+
+
 def to_content(message: ChatMessage) -> Content:
     """Any message but a tool's result."""
     parts = [Part(text=message.content)] if message.content else []
@@ -53,7 +65,7 @@ def _call_part(call: ToolCall) -> Part:
 def _result_part(message: ChatMessage, unanswered: list[Part]) -> Part:
     place = next((place for place, part in enumerate(unanswered) if _ours(part)["id"] == message.call_id), None)
     call = None if place is None else unanswered.pop(place).function_call
-    response = {"error" if message.is_error else "result": message.content}
+    response = to_response_object(message)
     call_id = call.id if call else message.call_id
     return Part(function_response=FunctionResponse(id=call_id, name=message.name, response=response))
 

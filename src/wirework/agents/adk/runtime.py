@@ -6,7 +6,6 @@ from contextlib import aclosing
 
 from google.adk.agents.llm_agent import LlmAgent
 from google.adk.agents.run_config import RunConfig
-from google.adk.events.event import Event
 from google.adk.flows.llm_flows import basic, contents, instructions
 from google.adk.flows.llm_flows.base_llm_flow import BaseLlmFlow
 from google.adk.runners import Runner
@@ -14,12 +13,13 @@ from google.adk.sessions.in_memory_session_service import InMemorySessionService
 from google.adk.telemetry.context import ContentCapturingMode, TelemetryConfig
 from google.genai import types
 
-from wirework.agents.adk.contents import to_contents, to_messages
+from wirework.agents.adk.contents import to_contents, to_events, to_messages
 from wirework.agents.adk.llm import HostedLlm
+from wirework.agents.adk.tools import HostedTool
 from wirework.agents.port import AgentHost, AgentSpec
 from wirework.models.chat import ChatMessage
 
-_APP = "wirework"
+APP = "wirework"
 _USER = "user"
 # ADK exports nothing itself, but it writes prompts into the spans of any tracer that the process has.
 _NO_TELEMETRY = TelemetryConfig(
@@ -33,12 +33,12 @@ class AdkRuntime:
         earlier = to_contents(messages)
         newest = earlier.pop() if messages[-1].role == "user" else None
         sessions = InMemorySessionService()
-        session = await sessions.create_session(app_name=_APP, user_id=_USER)
-        for content in earlier:
-            await sessions.append_event(session, Event(author=_author(content, agent), content=content))
+        session = await sessions.create_session(app_name=APP, user_id=_USER)
+        for event in to_events(earlier, agent.name):
+            await sessions.append_event(session, event)
         # The host counts the steps, so ADK's own limit is put out of reach.
         config = RunConfig(max_llm_calls=sys.maxsize - 1, telemetry=_NO_TELEMETRY)
-        runner = Runner(app_name=_APP, agent=agent, session_service=sessions)
+        runner = Runner(app_name=APP, agent=agent, session_service=sessions)
         events = runner.run_async(user_id=_USER, session_id=session.id, new_message=newest, run_config=config)
         async with aclosing(events):
             return to_messages([event.content async for event in events if event.content])
@@ -59,10 +59,14 @@ class _PlainAgent(LlmAgent):
 
 
 def _build_agent(spec: AgentSpec, host: AgentHost) -> LlmAgent:
+    model = HostedLlm(model=spec.model, host=host)
     return _PlainAgent(
-        name=_identifier(spec.name),
+        name=identifier(spec.name),
         description=spec.description,
-        model=HostedLlm(model=spec.model, call_model=host.call_model),
+        model=model,
+        tools=[HostedTool(tool, model.answer_call) for tool in spec.tools],
+        # The only error is a tool that does not exist, and the host answers that call too.
+        on_tool_error_callback=lambda tool, args, tool_context, error: model.answer_call(tool_context),
         # Given as text, `{name}` in it would be looked up in the session's state.
         instruction=lambda _: spec.instructions or "",
         generate_content_config=types.GenerateContentConfig(
@@ -73,12 +77,7 @@ def _build_agent(spec: AgentSpec, host: AgentHost) -> LlmAgent:
     )
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     """ADK wants a Python identifier other than "user"."""
     name = "".join(character if f"_{character}".isidentifier() else "_" for character in name)
     return name if name.isidentifier() and name != _USER else f"_{name}"
-
-
-def _author(content: types.Content, agent: LlmAgent) -> str:
-    is_own = content.role == "model" or any(part.function_response for part in content.parts or ())
-    return agent.name if is_own else _USER

@@ -2,12 +2,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
-from wirework.agents.asking import AnswerForm, Refusal, ask
+from wirework.agents.asking import AnswerForm, Question, Refusal, ask_plainly
 from wirework.agents.calls import ModelCalls, choose_model
 from wirework.agents.labels import find_label, folded
 from wirework.agents.memory import Memory
 from wirework.agents.port import AgentSpec
-from wirework.agents.runtimes import SingleCall
 from wirework.core.messages import StandardMessage
 from wirework.core.types import is_messages
 from wirework.core.values import preview, text_of
@@ -71,7 +70,8 @@ class Classifier(FlowUnit):
 
         value = inputs["input"]
         opening = await memory.opening(value if value and is_messages(value) else text_of(value))
-        answer = await ask(SingleCall(), spec, opening, ModelCalls(context, model, streams=False), _label_form(labels))
+        calls = ModelCalls(context, model, streams=False)
+        answer = await ask_plainly(Question(spec, opening, calls, _label_form(labels)))
         memory.keep(opening, answer.said)
         return {answer.value: replace(context.message or StandardMessage.of(value), metadata={"label": answer.value})}
 

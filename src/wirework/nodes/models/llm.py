@@ -1,7 +1,3 @@
-from typing import Any
-
-from wirework.agents.port import AgentRuntime
-from wirework.agents.runtimes import SingleCall
 from wirework.nodes.models.fields import reply_fields
 from wirework.nodes.models.replying import ReplyingUnit, reply_outputs
 from wirework.sdk.ports import UISchema
@@ -20,6 +16,3 @@ class Llm(ReplyingUnit):
     @classmethod
     def setup_interface(cls) -> UISchema:
         return UISchema(outputs=reply_outputs(cls.UNIT_ID), fields=reply_fields(memory="none"))
-
-    async def runtime(self, config: dict[str, Any]) -> AgentRuntime:
-        return SingleCall()

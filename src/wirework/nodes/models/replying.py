@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from wirework.agents.asking import ANY_TEXT, ask, schema_form
+from wirework.agents.asking import ANY_TEXT, Accepted, Question, ask_plainly, schema_form
 from wirework.agents.calls import ModelCalls, choose_model
 from wirework.agents.memory import Memory
-from wirework.agents.port import AgentRuntime, AgentSpec
+from wirework.agents.port import AgentSpec
 from wirework.agents.replies import unwrapped
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
@@ -26,8 +26,10 @@ def reply_outputs(source: str) -> list[PortDefinition]:
 class ReplyingUnit(FlowUnit):
     CATEGORY = "Models"
 
-    async def runtime(self, config: dict[str, Any]) -> AgentRuntime:
-        raise NotImplementedError
+    async def answer(
+        self, question: Question[Any], inputs: dict[str, Any], config: dict[str, Any], context: ClusterContext
+    ) -> Accepted[Any]:
+        return await ask_plainly(question)
 
     def ports(self, config: KnownFields) -> UISchema | None:
         if not config.is_set("output_schema"):
@@ -46,11 +48,12 @@ class ReplyingUnit(FlowUnit):
         model = choose_model(config["model"], context)
         calls = ModelCalls(context, model, streams=schema is None, unwrap=unwrap, limit=config.get("max_steps"))
         spec = _spec(config, context.node_id, f"{model.provider}:{model.name}")
-        memory = Memory(cast(ClusterContext, context), config["memory"], config["history"])
+        cluster = cast(ClusterContext, context)
+        memory = Memory(cluster, config["memory"], config["history"])
 
         opening = await memory.opening(config["prompt"])
         form = ANY_TEXT if schema is None else schema_form(schema)
-        answer = await ask(await self.runtime(config), spec, opening, calls, form)
+        answer = await self.answer(Question(spec, opening, calls, form), inputs, config, cluster)
         memory.keep(opening, answer.said)
 
         content, extras = (unwrapped(answer.text) if unwrap else None) or (answer.text, {})

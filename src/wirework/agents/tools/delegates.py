@@ -1,0 +1,41 @@
+"""Agents and flows as tools."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from wirework.agents.bounds import limited_to, timer
+from wirework.agents.tools.base import Tool
+from wirework.agents.tools.running import attempts
+from wirework.sdk.context import ClusterContext
+
+Work = Callable[[dict[str, Any], ClusterContext], Awaitable[Any]]
+
+_REQUEST = {
+    "type": "object",
+    "properties": {"request": {"type": "string", "description": "What to do, with all that is needed for it."}},
+    "required": ["request"],
+}
+
+
+def request_tool(name: str, description: str, work: Work, *, approval: bool = False) -> Tool:
+    return Tool(name, description, _REQUEST, work, approval=approval, journals_itself=True)
+
+
+async def run_own_flow(arguments: dict[str, Any], context: ClusterContext) -> Any:
+    async with timer():
+        return (await context.run_flow(arguments["request"])).value
+
+
+def through(agent: Tool, node_id: str) -> Work:
+    """Calls an agent that hangs on the tool's node, as that agent's own node."""
+
+    async def work(arguments: dict[str, Any], context: ClusterContext) -> Any:
+        with context.member(node_id, "agent") as own:
+
+            async def attempt() -> Any:
+                with limited_to(own.timeout):
+                    return await agent.call(arguments, own)
+
+            return await attempts(own, attempt)
+
+    return work

@@ -1,0 +1,98 @@
+"""Runs a tool on behalf of its node: asks first if it must, keeps to its time, and tries again."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from wirework.agents.bounds import check_time, limited_to, timer
+from wirework.agents.hooks import ToolResult
+from wirework.agents.tools.base import Tool
+from wirework.agents.tools.toolbox import Offer
+from wirework.core.errors import NodeError, OutcomeUnknown
+from wirework.core.schemas import violation
+from wirework.core.values import copy_of, preview
+from wirework.sdk.context import ClusterContext
+
+FATAL = ("callback-failed", "outcome-unknown")
+"""Failures that no model is told of. It could go round a broken guard, or repeat what a person chose not to."""
+
+FIRST_BACKOFF = 0.25
+LONGEST_BACKOFF = 30.0
+
+
+async def run_tool(offer: Offer, arguments: Any, agent: ClusterContext, key: str) -> tuple[Any, ToolResult]:
+    """The arguments that counted in the end, and the result."""
+    tool = offer.tool
+    if fault := _fault_in(arguments, tool):
+        return arguments, ToolResult.failure(f'The arguments of "{tool.name}" are not valid: {fault}.')
+    try:
+        with agent.member(offer.node_id, key) as own:
+            if tool.approval:
+                question = f'May "{agent.node_id}" call {tool.name} with {preview(arguments, 1000)}?'
+                answer = await own.pause("approval", question, arguments, kind="tool")
+                if not answer.approved:
+                    comment = f" They said: {answer.comment}" if answer.comment else ""
+                    return arguments, ToolResult.failure(f"A person rejected this call, so it did not run.{comment}")
+                if answer.has_value:
+                    if fault := _fault_in(answer.value, tool):
+                        reason = f"A person changed the arguments, and theirs are not valid: {fault}. It did not run."
+                        return arguments, ToolResult.failure(reason)
+                    arguments = answer.value
+            return arguments, ToolResult(await attempts(own, lambda: _call(offer, arguments, own)))
+    except NodeError as error:
+        if error.code in FATAL:
+            raise
+        return arguments, ToolResult.failure(f'"{tool.name}" of the node "{offer.node_id}" failed: {error.message}')
+
+
+def _fault_in(arguments: Any, tool: Tool) -> str | None:
+    if not isinstance(arguments, dict):
+        return f"they must be a JSON object, not {preview(arguments)}"
+    try:
+        return violation(arguments, tool.parameters)
+    except Exception as error:  # A server's schema can be wrong in any way.
+        return f"the tool's own schema cannot be used ({type(error).__name__})"
+
+
+async def _call(offer: Offer, arguments: dict[str, Any], own: ClusterContext) -> Any:
+    tool = offer.tool
+
+    async def work() -> Any:
+        async with timer(offer.timeout):
+            return await tool.call(copy_of(arguments), own)
+
+    if tool.journals_itself:
+        with limited_to(offer.timeout):
+            return await tool.call(copy_of(arguments), own)
+    if tool.repeatable:
+        return await work()
+    return await own.side_effect("call", work, description=f"the call to {tool.name}", value=arguments)
+
+
+async def attempts(member: ClusterContext, work: Callable[[], Awaitable[Any]]) -> Any:
+    """Fails with a `NodeError`, or with a `TimeoutError` when an agent above has run out of time."""
+    attempt = 0
+    while True:
+        check_time()
+        try:
+            return await work()
+        except Exception as error:
+            failure = _as_failure(error)
+        member.reset_stream()
+        if attempt == member.retries or failure.code in FATAL:
+            raise failure
+        pause = min(FIRST_BACKOFF * 2 ** min(attempt, 16), LONGEST_BACKOFF)
+        attempt += 1
+        member.log(f"Attempt {attempt} of {member.retries + 1} failed: {failure}. Trying again in {pause:g} s.")
+        async with timer():
+            await asyncio.sleep(pause)
+
+
+def _as_failure(error: Exception) -> NodeError:
+    if isinstance(error, NodeError):
+        return error
+    if isinstance(error, TimeoutError):
+        return NodeError("timeout", "It did not finish within its timeout.")
+    if isinstance(error, OutcomeUnknown):
+        return NodeError("node-failed", str(error) or "It was cut off.")
+    return NodeError("node-failed", f"{type(error).__name__}: {error}")

@@ -1,0 +1,82 @@
+"""The tools that one agent has, under the names that its model sees."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wirework.agents.bounds import check_time, timer
+from wirework.agents.together import together
+from wirework.agents.tools.base import Tool, ToolSource, safe_name
+from wirework.core.errors import NodeError
+from wirework.models.chat import ToolDeclaration
+from wirework.sdk.context import ClusterContext
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    tool: Tool
+    node_id: str
+    timeout: float | None
+
+    @property
+    def declaration(self) -> ToolDeclaration:
+        return ToolDeclaration(safe_name(self.tool.name), self.tool.description, self.tool.parameters)
+
+
+@dataclass(frozen=True, slots=True)
+class Delegate:
+    """An agent or a flow as a tool. It needs no listing, so its node shows as running only when it is called."""
+
+    tool: Tool
+    timeout: float | None
+
+
+async def open_toolbox(givers: Iterable[Any], context: ClusterContext) -> dict[str, Offer]:
+    """`givers` are the objects on the agent's `tools` port."""
+    wired = zip(context.attached("tools"), givers, strict=True)
+    toolbox: dict[str, Offer] = {}
+    for offers in await together([_offers(node_id, giver, context) for node_id, giver in wired]):
+        for offer in offers:
+            name = safe_name(offer.tool.name)
+            if (first := toolbox.setdefault(name, offer)) is not offer:
+                raise NodeError(
+                    "duplicate-tool",
+                    f'"{context.node_id}" gets two tools called "{name}", from "{first.node_id}" and '
+                    f'"{offer.node_id}". Rename one, or leave it out with include.',
+                )
+    return toolbox
+
+
+async def _offers(node_id: str, giver: Any, context: ClusterContext) -> list[Offer]:
+    if isinstance(giver, Delegate):
+        return [Offer(giver.tool, node_id, giver.timeout)]
+    try:
+        with context.member(node_id, "tools") as own:
+            offers = []
+            for source in _sources(giver):
+                timeout = source.timeout if own.timeout is None else own.timeout
+                offers += [Offer(tool, node_id, timeout) for tool in await _list(source, own, timeout)]
+            return offers
+    except NodeError as error:
+        raise NodeError(error.code, f'In "{node_id}": {error.message}') from None
+
+
+def _sources(giver: Any) -> list[ToolSource]:
+    if isinstance(giver, ToolSource):
+        return [giver]
+    if isinstance(giver, list | tuple):
+        return [source for each in giver for source in _sources(each)]
+    if not callable(giver):
+        raise NodeError("type-mismatch", f"A {type(giver).__name__} is no tool. Give a function, or a list of them.")
+    from wirework.agents.tools.python_functions import source_of
+
+    return [source_of(giver)]
+
+
+async def _list(source: ToolSource, context: ClusterContext, seconds: float | None) -> Sequence[Tool]:
+    try:
+        async with timer(seconds):
+            return await source.list_tools(context)
+    except TimeoutError:
+        check_time()
+        raise NodeError("timeout", "Its tools were not listed in time. Raise its timeout if it needs longer.") from None
