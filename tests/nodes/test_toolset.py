@@ -6,6 +6,9 @@ import pytest
 
 from support.checking import AGENT, errors, wired
 from support.flows import node
+from support.model_flows import document, model  # noqa: F401
+from support.model_server import Reply
+from support.one_node import load_in
 from support.tool_sources import context_in, tools_of
 from support.web_server import site  # noqa: F401
 from wirework.agents.tools.python_functions import source_of
@@ -150,3 +153,18 @@ async def test_live_functions(context):
         await tool.call({"day": "2024-01-01T00:00:00", "by": 0}, context)
     [tool] = await source_of(functools.partial(waiting, 1)).list_tools(context)
     assert (tool.name, await tool.call({"b": 2}, context)) == ("waiting", 3)
+
+
+def test_an_agent_calls_each_kind_in_a_flow(context, model):  # noqa: F811
+    kits = [
+        {"id": "own", "type": "tool", "data": {"code": "def fail():\n    print('trying')\n    1 / 0"}},
+        {"id": "shop", "type": "toolset", "data": {"module": "tools.shop", "include": ["price"]}},
+        {"id": "sums", "type": "toolset", "data": {"builtin": "calculator"}},
+    ]
+    calls = [("fail", {}), ("price", {"n": 21}), ("calculate", {"expression": "9^2"})]
+    model.script = lambda ask: "done" if ask.after_tool else Reply(calls=calls)
+    edges = ["start -> a", "own -> a", "shop -> a", "sums -> a"]
+    result = load_in(context.services.root, document("agent", edges, kits)).run("Go")
+    assert (result.reply, result.nodes["own"]["logs"]) == ("done", ["trying"])
+    failure, price, square = model.asks[-1].results
+    assert ("line 3 of the code" in failure, "42" in price, "81" in square) == (True, True, True)
