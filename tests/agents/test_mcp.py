@@ -12,6 +12,7 @@ from wirework.agents.tools.mcp import connection, listing, pool
 from wirework.agents.tools.mcp.servers import LocalServer, RemoteServer
 from wirework.agents.tools.mcp.source import McpTools
 from wirework.core.errors import NodeError, OutcomeUnknown
+from wirework.web import addresses
 
 KEY = (("Authorization", "Bearer open-sesame"),)
 OLD = "2025-06-18"
@@ -220,6 +221,16 @@ async def test_a_lost_http_session_is_opened_again_and_the_call_made_once(tmp_pa
             await session.call("answer", status=429)
         with pytest.raises(OutcomeUnknown, match="504"):
             await session.call("answer", status=504)
+
+
+async def test_a_server_that_passes_the_guard_works_as_any_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(addresses, "is_public", lambda address: address == "127.0.0.1")
+    with serving(tmp_path, MODERN) as url:
+        assert "401" in await Session(RemoteServer(url, (), must_be_public=True)).failure()
+        session = Session(RemoteServer(url, KEY, must_be_public=True))
+        assert await session.call("numbers") == [1, 2]
+        with pytest.raises(OutcomeUnknown):
+            await session.call("crash")
 
 
 async def test_equal_settings_share_one_process(local):

@@ -92,6 +92,30 @@ async def test_a_call_pauses_for_approval_or_when_it_is_cut_off(model_server, tm
     assert recorded(tmp_path, "calls") == ([] if data else ["crash"])
 
 
+@pytest.mark.parametrize("written", ["{{input}}", "http://{{input.split('/')[2]}}/mcp"])
+async def test_a_host_from_run_data_must_be_public_or_allowed(tmp_path, written):
+    with serving(tmp_path, PLAIN, "2025-06-18") as url:
+        assert (await wirework.load(document(url=written)).arun(url)).error["code"] == "host-refused"
+        assert recorded(tmp_path, "requests") == []
+        (tmp_path / "wirework.toml").write_text('[http]\nallow_hosts = ["127.0.0.1"]\n')
+        assert (await wirework.load(document(url=written)).arun(url)).status == "completed"
+
+
+async def test_run_data_past_a_written_host_stays_one_value(tmp_path):
+    with serving(tmp_path, MODERN) as url:
+        result = await wirework.load(document(url=url + "/{{input}}")).arun("a/b?c")
+    assert f"{url}/a%2Fb%3Fc answered 401" in result.error["message"]
+
+
+async def test_a_call_that_times_out_is_cancelled_at_the_server(model_server, tmp_path):
+    data = {"command": sys.executable, "args": [MODERN]}
+    await wirework.load(document(**data)).arun("Start it")
+    model_server.script = calling("wait")
+    result = await wirework.load(document({"timeout": 1}, **data)).arun("Hi")
+    assert [pending["kind"] for pending in result.pending] == ["outcome-unknown"]
+    await until(lambda: recorded(tmp_path, "calls") == ["waiting", "cancelled"])
+
+
 async def test_a_server_that_hangs_fails_the_agent_with_the_reason():
     given = document({"timeout": 2}, command=sys.executable, args=[PLAIN, "2025-06-18", "silent"])
     error = (await wirework.load(given).arun("Hi")).error

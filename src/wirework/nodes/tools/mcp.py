@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from wirework.agents.tools.base import safe_name
 from wirework.agents.tools.mcp.servers import LocalServer, Pairs, RemoteServer, Server
 from wirework.agents.tools.mcp.source import McpTools
 from wirework.core.errors import NodeError
+from wirework.core.rendered import RenderedText
 from wirework.core.values import text_of
 from wirework.nodes.tools.common import APPROVAL, INCLUDE, REPEATABLE, tools_output
 from wirework.sdk.context import ClusterContext, Context
 from wirework.sdk.ports import FieldDefinition, UISchema
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import FieldProblem, KnownFields
+from wirework.web.addresses import is_allowed
 
 _CREDENTIAL = re.compile(r"(^|[-_])(authorization|cookie|(api)?key|token|secret|passw(or)?d|pat)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/@:\s]*:[^/@\s]+@")
+_PAST_THE_HOST = re.compile(r"://[^/?#]+[/?#]")
 _NAMES = {"env": re.compile(r"[^=\0]+"), "headers": re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")}
 _VALUES = {"env": re.compile(r"[^\0]*"), "headers": re.compile(r"\s*[\t -~]*\s*")}
 _BELONGS_TO = {"args": "command", "env": "command", "headers": "url"}
@@ -77,7 +80,21 @@ def _server(config: Mapping[str, Any], context: Context) -> Server:
         args = tuple(text_of(arg) for arg in config["args"] or ())
         return LocalServer(config["command"].strip(), args, _pairs(config["env"]), context.services.root)
     headers = tuple((name, value.strip()) for name, value in _pairs(config["headers"]))
-    return RemoteServer(str(config["url"]).strip(), headers)
+    url, host_is_data = _address(config["url"])
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    is_named = is_allowed(parts.hostname or "", port, context.services.settings.allow_hosts)
+    return RemoteServer(url, headers, must_be_public=host_is_data and not is_named)
+
+
+def _address(rendered: RenderedText) -> tuple[str, bool]:
+    """The URL, and whether run data had a say in its host. Past the host, run data stays one value."""
+    url, host_is_data = "", False
+    for text, origin in rendered.pieces:
+        is_past_the_host = _PAST_THE_HOST.search(url) is not None
+        host_is_data = host_is_data or (origin == "data" and not is_past_the_host)
+        url += quote(text, safe="") if origin == "data" and is_past_the_host else text
+    return url.strip(), host_is_data
 
 
 def _pairs(values: Mapping[str, Any] | None) -> Pairs:

@@ -140,7 +140,7 @@ class Connection:
             await asyncio.wait([self._probe])
         if self._client is not None and self.is_usable:
             return self._client
-        failure = self._failure if isinstance(self._failure, NodeError) else await self.link.explain(self._failure)
+        failure = await self.link.explain(self._failure)
         raise NodeError(failure.code, failure.message) if was_starting else FoundDead(failure)
 
     async def _cut_off(self, error: MCPError) -> Exception:

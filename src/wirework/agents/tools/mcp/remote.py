@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
+import httpcore2
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
@@ -12,6 +13,7 @@ from wirework.agents.tools.mcp.servers import RemoteServer, mcp_error
 from wirework.core.errors import NodeError
 from wirework.core.limits import VALUE_BYTES
 from wirework.sdk.threads import in_daemon_thread
+from wirework.web.clients import client_for
 
 _CONNECT_SECONDS = 30
 _CHECK_URL = 'Check "url": it must be a streamable HTTP endpoint, which often ends in /mcp, and not an older /sse one.'
@@ -41,6 +43,19 @@ async def _is_protocol_error(response: httpx2.Response) -> bool:
     return "json" in response.headers.get("content-type", "") and b'"jsonrpc"' in await response.aread()
 
 
+class _PublicOnly(httpx2.AsyncBaseTransport):
+    """Sends through the client that checks each address as it connects."""
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        client = await client_for(only_public=True)
+        try:
+            return await client.send(request, stream=True)
+        except (NodeError, httpcore2.ConnectError, httpcore2.ConnectTimeout) as error:
+            raise httpx2.ConnectError(str(error), request=request) from error
+        except (httpcore2.NetworkError, httpcore2.ProtocolError) as error:
+            raise httpx2.ReadError(str(error), request=request) from error
+
+
 class RemoteLink:
     def __init__(self, server: RemoteServer) -> None:
         self._server = server
@@ -59,6 +74,8 @@ class RemoteLink:
 
     def _client(self) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
+            transport=_PublicOnly() if self._server.must_be_public else None,
+            trust_env=not self._server.must_be_public,
             headers=dict(self._server.headers),
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
@@ -90,6 +107,8 @@ class RemoteLink:
 
     async def explain(self, error: BaseException) -> NodeError:
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
+        if isinstance(refusal := cause.__cause__, NodeError):
+            return refusal
         if isinstance(cause, _ErrorStatus):
             is_busy = cause.status == 429 or cause.status >= 500
             remedy = _CHECK_KEY if cause.status in (401, 403) else "Try again later." if is_busy else _CHECK_URL

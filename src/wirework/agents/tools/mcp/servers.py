@@ -24,8 +24,8 @@ class LocalServer:
 class RemoteServer:
     url: str
     headers: Pairs
-    allowed_hosts: tuple[str, ...] | None = None
-    """Set when the host came from run data: it must then be public, or one of these."""
+    must_be_public: bool = False
+    """Its host came from run data, and the project does not allow it by name."""
 
     def __str__(self) -> str:
         # Credentials hide in the user's part and in the query.
