@@ -34,6 +34,7 @@ from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolCall, 
 from wirework.sdk.context import ClusterContext
 
 STATE_SHELF = "state"
+_IDLE_ACTIONS = ("skip_summarization", "escalate", "transfer_to_agent")
 
 
 class CallbackHooks(Hooks):
@@ -136,13 +137,17 @@ class CallbackHooks(Hooks):
         wired = self._context.attached(f"{kind}_callback")
         with self._context.member(wired[0], kind) if wired else nullcontext(self._context) as own:
             try:
-                async with timer(own.timeout if wired else None):
+                async with timer():
                     result = await self._callbacks[kind].run(kind, own, **arguments)
-            except TimeoutError:
-                raise _failed(kind, "did not finish in time") from None
+            except NodeError as error:
+                # Under any other code, such as its own timeout, the agent above would carry on without the guard.
+                raise NodeError("callback-failed" if self._context.is_nested else error.code, error.message) from None
             _json(invocation.session.state, kind, "state")
-            if taken := sorted(actions.model_dump(exclude_defaults=True, exclude={"state_delta"})):
-                own.log(f"The {kind} callback set actions.{taken[0]}, which has no effect here. Return a result.")
+            if actions.requested_tool_confirmations:
+                raise _failed(kind, 'asked for a confirmation, which only "approval: true" on the tool can give')
+            for name in _IDLE_ACTIONS:
+                if getattr(actions, name):
+                    own.log(f"The {kind} callback set actions.{name}, which has no effect. Return a result instead.")
         return result
 
 

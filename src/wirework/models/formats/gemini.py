@@ -1,6 +1,7 @@
 """Google's Gemini API."""
 
 import base64
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, cast
@@ -20,6 +21,9 @@ _TEXT_SIGNATURE = "thought_signature"
 _CALLS = "calls"
 """The provider field that lists, by position, the id and the signature that Gemini gave each call."""
 _BLOCKED = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE"}
+
+# The library reads each chunk's text for itself, and then warns that a call is not text.
+logging.getLogger("google_genai.types").addFilter(lambda record: "non-text parts" not in record.getMessage())
 
 
 def _make_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> genai.Client:

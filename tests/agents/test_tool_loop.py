@@ -1,0 +1,115 @@
+import asyncio
+import json
+
+import pytest
+
+import wirework
+from support.clusters import AMOUNT, Giver, calling, cluster, of_type, streamed
+from support.clusters import agent as agent
+from support.model_flows import model as model
+from support.model_server import MODELS, Reply, in_turn
+from wirework.core.errors import NodeError
+
+WIRES = "start -> a; t -> a"
+PAY = ("pay", {"amount": 5})
+
+
+@pytest.mark.parametrize("reference", MODELS)
+def test_calls_and_streaming_in_each_wire_format(model, agent, reference, caplog):
+    model.script = calling(PAY, ("pay", {"amount": 6}), text="One moment.")
+    stream = cluster(WIRES, a=agent(model=reference), t=Giver()).stream("hi")
+    events = list(stream)
+    assert (stream.result.reply, streamed(events)) == ("got paid 5 | paid 6", "One moment.|got paid 5 | paid 6")
+    assert model.asks[0].tools == {"pay": {"description": "Moves money.", "parameters": AMOUNT}}
+    assert of_type(events, "tool_call", "node", "name", "arguments") == [("a", *PAY), ("a", "pay", {"amount": 6})]
+    assert of_type(events, "tool_result", "result", "is_error") == [("paid 5", False), ("paid 6", False)]
+    assert of_type(events, "tool_result", "id") == of_type(events, "tool_call", "id")
+    assert (stream.result.usage["prompt_tokens"], stream.result.nodes["t"]["status"]) == (20, "completed")
+    assert caplog.messages == []
+
+
+def test_the_calls_of_one_reply_overlap(model, agent):
+    both = asyncio.Barrier(2)
+
+    async def meet(amount):
+        await asyncio.wait_for(both.wait(), 10)
+        return {"é": amount}
+
+    model.script = calling(PAY, PAY)
+    assert cluster(WIRES, a=agent(), t=Giver(work=meet)).run("hi").reply == 'got {"é":5} | {"é":5}'
+
+
+@pytest.mark.parametrize(
+    ("call", "told"),
+    [(("pay", {"amount": "x"}), "amount"), (("pay", {}), "required"), (("pay", "{oops"), "{oops"), (("no", {}), "pay")],
+)
+def test_a_bad_call_is_an_error_result_and_is_never_put_to_a_person(model, agent, call, told):
+    model.script, tool = calling(call), Giver(approval=True)
+    reply = cluster(WIRES, a=agent(), t=tool).run("hi").reply
+    assert ("error" in reply, told in reply, tool.calls) == (True, True, [])
+
+
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_a_known_failure_is_tried_again_and_then_told_to_the_model(model, agent, repeatable):
+    def refuse(amount):
+        raise NodeError("node-failed", "No funds.")
+
+    model.script, tool = calling(PAY), Giver(work=refuse, options={"retries": 1}, repeatable=repeatable)
+    result = cluster(WIRES, a=agent(), t=tool).run("hi")
+    assert (result.reply, tool.calls) == ('got Tool error: "pay" of the node "t" failed: No funds.', [5, 5])
+
+
+def test_a_repeatable_tool_that_times_out_is_an_error_result(model, agent):
+    model.script = calling(PAY)
+    tool = Giver(work=lambda amount: asyncio.sleep(60), options={"timeout": 0.05}, repeatable=True)
+    assert "timeout" in cluster(WIRES, a=agent(), t=tool).run("hi").reply
+
+
+def test_names_are_adapted_and_must_then_differ(model, agent):
+    model.script = calling(("bank_pay", {"amount": 1}))
+    assert cluster(WIRES, a=agent(), t=Giver("bank.pay")).run("hi").reply == "got paid 1"
+    error = cluster(f"{WIRES}; u -> a", a=agent(), t=Giver("bank.pay"), u=Giver("bank/pay")).run("hi").error
+    assert (error["code"], 'from "t" and "u"' in error["message"]) == ("duplicate-tool", True)
+
+
+def test_a_custom_nodes_function_is_a_tool(model, agent):
+    def double(amount: int) -> int:
+        """Doubles."""
+        return 2 * amount
+
+    model.script = calling(("double", {"amount": 4}))
+    assert cluster(WIRES, a=agent(), t=double).run("hi").reply == "got 8"
+
+
+@pytest.mark.parametrize("reference", MODELS)
+def test_structured_output_goes_with_tools(model, agent, reference):
+    model.script, tool = in_turn(Reply(calls=[PAY]), "Done!", '{"amount": 5}'), Giver()
+    result = cluster(WIRES, a=agent(model=reference, output_schema=AMOUNT), t=tool).run("hi")
+    assert (result.value, tool.calls) == ({"amount": 5}, [5])
+    assert [(list(ask.tools), ask.schema is not None) for ask in model.asks] == [(["pay"], True)] * 3
+    assert model.asks[2].results == ["paid 5"]
+
+
+def test_a_model_that_refuses_a_schema_beside_tools_gets_it_as_instructions(model, agent):
+    complaint = "Function calling with a response mime type: 'application/json' is unsupported"
+    answers = in_turn(Reply(calls=[PAY]), '{"amount": 5}')
+    model.script = lambda ask: Reply(complaint, status=400) if ask.schema else answers(ask)
+    result = cluster(WIRES, a=agent(model="google:older", output_schema=AMOUNT), t=Giver()).run("hi")
+    assert (result.value, "amount" in model.asks[-1].system) == ({"amount": 5}, True)
+
+
+@pytest.mark.parametrize("later", MODELS)
+@pytest.mark.parametrize("first", MODELS)
+def test_memory_keeps_calls_and_gives_signatures_only_to_the_model_that_made_them(model, agent, first, later):
+    model.script = in_turn(Reply(calls=[PAY], reasoning="hmm", signature="c2lnbmVk"), "Done.")
+    flow = cluster(WIRES, a=agent(), t=Giver())
+    flow.run("one", session="s", model=first)
+    assert flow.run("two", session="s", model=later).reply == "Done."
+    ask = model.asks[-1]
+    assert (ask.users, ask.results, "c2lnbmVk" in json.dumps(ask.body)) == (["one", "two"], ["paid 5"], first == later)
+
+
+def test_text_cannot_be_wired_to_tools(agent):
+    with pytest.raises(wirework.FlowError) as caught:
+        cluster("start -> a; start -> a.tools", a=agent())
+    assert [problem.code for problem in caught.value.problems] == ["incompatible-ports"]
