@@ -19,6 +19,9 @@ _EXAMPLES = {
 
 def describe_error(error: BaseException, source: str, root: Path) -> str:
     """Completes "The callback …"."""
+    # Python wraps a StopIteration that leaves a coroutine, and the line is in the original.
+    if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
+        error = error.__cause__
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         places.append((error.filename, error.lineno))

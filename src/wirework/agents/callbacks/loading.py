@@ -1,10 +1,13 @@
 """Turning a callback's code into its function."""
 
 import builtins
+import contextlib
 import functools
+import itertools
 import sys
 import warnings
 import weakref
+from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any, Optional
 
@@ -43,15 +46,24 @@ def load_function(source: str, services: Services) -> Any:
     """Run the top level in new globals, and give `callback`. It blocks, so call it in a thread."""
     # One reading for each run, so an edited module is seen, and its globals go with the run.
     project = _readings.setdefault(services, ProjectImports(services.root))
-    names = {
-        **ready_names(),
-        "__name__": __package__,
-        "__builtins__": {**vars(builtins), "__import__": functools.partial(_import, project)},
-    }
-    exec(_compiled(source), names)
+    with _new_module() as names:
+        names.update(ready_names(), __builtins__={**vars(builtins), "__import__": functools.partial(_import, project)})
+        exec(_compiled(source), names)
     if not callable(function := names.get("callback")):
         raise TypeError('the code must define a function called "callback"')
     return function
+
+
+@contextlib.contextmanager
+def _new_module() -> Iterator[dict[str, Any]]:
+    """Dataclasses and Pydantic look for a class's module in `sys.modules` while the class is being made."""
+    # Names are reused, because a logger called `__name__` stays for good.
+    modules = (ModuleType(f"wirework_callback_{number}") for number in itertools.count())
+    module = next(module for module in modules if sys.modules.setdefault(module.__name__, module) is module)
+    try:
+        yield vars(module)
+    finally:
+        del sys.modules[module.__name__]
 
 
 @functools.lru_cache(maxsize=256)

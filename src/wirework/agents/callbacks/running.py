@@ -11,12 +11,10 @@ from wirework.agents.callbacks.loading import load_function
 from wirework.agents.callbacks.output import captured
 from wirework.agents.callbacks.parameters import WrongParameters, match
 from wirework.core.errors import NodeError
+from wirework.engine.node_runner import FIRST_BACKOFF, LONGEST_BACKOFF
 from wirework.sdk.context import ClusterContext
 from wirework.sdk.services import Services
 from wirework.sdk.threads import in_daemon_thread
-
-_FIRST_BACKOFF = 0.25
-_LONGEST_BACKOFF = 8
 
 
 class _Loaded:
@@ -46,7 +44,7 @@ class Callback:
                 return await self._attempt(kind, context, arguments)
             except NodeError as error:
                 context.log(f"Trying again. {error}")
-                await asyncio.sleep(min(_FIRST_BACKOFF * 2**attempt, _LONGEST_BACKOFF))
+                await asyncio.sleep(min(FIRST_BACKOFF * 2 ** min(attempt, 16), LONGEST_BACKOFF))
         return await self._attempt(kind, context, arguments)
 
     async def _attempt(self, kind: str, context: ClusterContext, arguments: dict[str, Any]) -> Any:

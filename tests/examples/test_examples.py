@@ -1,0 +1,94 @@
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+import wirework
+from support.model_flows import model as model
+from support.model_server import Reply, in_turn
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def example(name):
+    return wirework.load(EXAMPLES / f"{name}.flow.yaml")
+
+
+@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.flow.yaml")), ids=lambda file: file.name)
+def test_each_is_clean_described_and_listed(file):
+    assert wirework.load(file).warnings == []
+    assert "\ndescription: " in file.read_text()
+    assert f"({file.name})" in (EXAMPLES / "README.md").read_text()
+
+
+def test_the_router_picks_one_desk_which_hears_the_others(model):
+    model.script = in_turn("technical", "Which error?", "billing", "Which invoice?")
+    flow = example("support_router")
+    assert flow.run("It crashes", session="s").reply == "Which error?"
+    result = flow.run("And I was charged twice", session="s")
+    assert result.reply == "Which invoice?"
+    assert [result.nodes[desk]["status"] for desk in ("technical", "general")] == ["skipped", "skipped"]
+    assert "refunded within five working days" in model.asks[-1].system
+    assert model.asks[-1].users == ["It crashes", "And I was charged twice"]
+
+
+def test_the_researcher_gets_facts_and_sums_from_its_team(model):
+    def script(ask):
+        if ask.after_tool:
+            return " | ".join(ask.results)
+        if "librarian" in ask.tools:
+            return Reply(calls=[("librarian", {"request": "Price of a seat?"}), ("analyst", {"request": "12*9*10"})])
+        if "search_policies" in ask.tools:
+            return Reply(calls=[("search_policies", {"word": "seat"})])
+        ((name, tool),) = ask.tools.items()
+        return Reply(calls=[(name, dict.fromkeys(tool["parameters"]["required"], ask.user))])
+
+    model.script = script
+    result = example("researcher").run("What do 12 seats cost for a year?")
+    assert "billing.md: - A seat costs 9 euros" in result.reply
+    assert "1080" in result.reply
+    assert len(model.asks) == 6
+
+
+def test_the_panel_answers_together_and_the_chair_hears_all(model):
+    together = threading.Barrier(3, timeout=20)
+
+    def script(ask):
+        if "chair" in ask.system:
+            return "Try it for a month."
+        together.wait()
+        return f"{ask.system.partition('.')[0]}: {ask.user}"
+
+    model.script = script
+    assert example("panel").run("Four days?").reply == "Try it for a month."
+    views = json.loads(model.asks[-1].user.partition("Views: ")[2])
+    assert views == {name: f"You are the {name}: Four days?" for name in ("optimist", "sceptic", "engineer")}
+
+
+@pytest.mark.parametrize(("topic", "agent"), [("A refund", "refunds"), ("A plan", "sales")])
+def test_the_guardrail_keeps_a_card_from_both_agents_for_good(model, topic, agent):
+    flow = example("guardrail")
+    stopped = flow.run(f"{topic} for 4242 4242 4242 4242", session="s")
+    assert (stopped.reply, model.asks) == ("Please do not send card numbers here. Ask again without it.", [])
+    assert stopped.nodes["no_cards"]["logs"] == [f"Stopped a card number on its way to {agent}"]
+    assert flow.run(f"{topic}, please", session="s").reply == f"echo: {topic}, please"
+    assert model.asks[0].users == [f"{topic} for [card number]", f"{topic}, please"]
+
+
+def verdict(approved):
+    return json.dumps({"approved": approved, "advice": "Say which day."})
+
+
+def test_the_writer_revises_until_the_critic_approves(model):
+    model.script = in_turn("Closed.", verdict(False), "Closed on Friday.", verdict(True))
+    assert example("writer_and_critic").run("A note").reply == "Closed on Friday."
+    first, review, second, _ = (ask.user.strip() for ask in model.asks)
+    assert (first, review) == ("Write this: A note", "Closed.")
+    assert "Your last draft: Closed.\nThe critic's advice: Say which day." in second
+
+
+def test_the_writer_stops_after_three_drafts(model):
+    model.script = lambda ask: verdict(False) if "You are the critic" in ask.system else "Closed."
+    assert example("writer_and_critic").run("A note").reply == "Closed.\n\nThe critic still says: Say which day."
+    assert len(model.asks) == 6

@@ -1,0 +1,42 @@
+"""Flows around an agent, `a`, with callbacks. Each test that uses them runs on every runtime."""
+
+import textwrap
+
+import pytest
+
+import wirework
+from support.flows import flow, node
+from support.model_server import Reply
+from wirework.agents.runtimes import RUNTIMES
+
+ADD = node("tool", code='def add(a: int, b: int) -> int:\n    """Add."""\n    print("added")\n    return a + b')
+SAYS = 'Content(role="model", parts=[Part(text="{}")])'
+
+
+@pytest.fixture(params=RUNTIMES)
+def agent(request):
+    """Makes agent nodes."""
+    return lambda options=None, **data: node("agent", options, runtime=request.param, **data)
+
+
+@pytest.fixture
+def hooked(agent):
+    """Loads a flow whose agent has a Callback node, `g`, on one port, and for a tool's callback the tool `t`."""
+
+    def load(kind, source, options=None, **data):
+        tool = {"t": ADD} if kind.endswith("tool") else {}
+        edges = f"start -> a; g -> a.{kind}_callback; {'t -> a' * len(tool)}"
+        return wirework.load(flow(edges, a=agent(**data), g=callback(source, options), **tool))
+
+    return load
+
+
+def callback(source, options=None, **data):
+    return node("callback", options, code=textwrap.dedent(source).lstrip("\n"), **data)
+
+
+def adds_once(ask):
+    """A script for the model, which uses the tool if it has one."""
+    if ask.after_tool:
+        return f"got {ask.results[-1]}"
+    return Reply(calls=[("add", {"a": 1, "b": 2})]) if ask.tools else "secret answer"
