@@ -133,7 +133,8 @@ def test_a_print_does_not_spoil_the_commands_json(agent, tmp_path):
     document = flow("start -> a; g -> a.after_agent_callback", a=agent(), g=callback("def callback(c): print('x')"))
     (tmp_path / "a.flow.json").write_text(json.dumps(document))
     command = [sys.executable, "-m", "wirework", "run", "a.flow.json", "hi", "--json"]
-    done = subprocess.run(command, capture_output=True, check=True)
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["nodes"]["g"]["logs"] == ["x"]
 
 
@@ -171,7 +172,8 @@ def test_the_nodes_timeout_fails_the_agent(hooked, model, kind, source):
     model.script = adds_once
     result = hooked(kind, source, {"timeout": 0.1}).run("hi")
     assert [result.nodes[name]["status"] for name in "ag"] == ["failed", "failed"]
-    assert "did not finish in" in result.error["message"]
+    assert result.error["code"] == "timeout"
+    assert '"g" did not finish in 0.1 s' in result.error["message"]
 
 
 def test_the_nodes_retries_call_it_again(hooked):
