@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
+import json
 
 import pytest
 
 from support.clusters import AMOUNT, Giver, by_role, calling, cluster, of_type
 from support.clusters import agent as agent
+from support.flows import flow as document
 from support.flows import node
 from support.model_flows import model as model
 from support.model_server import Reply, in_turn
@@ -56,6 +58,16 @@ def test_an_agent_tool_asks_before_its_agent_starts(model, agent):
     model.script = lambda ask: calling(("b", {"request": "x"}))(ask) if ask.tools else ask.user
     flow = cluster(f"{WIRES}; b.agent -> t", a=agent(), b=agent(), t=node("agent_tool", approval=True))
     assert flow.answer(flow.run("hi").run_id, value={"request": "y"}).reply == "got y"
+
+
+def test_an_approval_inside_a_flow_that_is_a_tool(model, agent, tmp_path):
+    inner = document(WIRES, a=agent(instructions="B"), t=node("gives_t"))
+    (tmp_path / "bank.flow.json").write_text(json.dumps(inner))
+    model.script, tool = by_role(A=calling(("f", {"request": "pay"})), B=calling(PAY)), Giver(approval=True)
+    bank = node("agent_tool", flow="bank.flow.json")
+    flow = cluster(f"{WIRES}; f -> a", a=agent(instructions="A"), f=bank, t=tool)
+    result = flow.answer(flow.run("hi").run_id)
+    assert (result.reply, tool.calls, len(model.asks)) == ("got got paid 5", [5], 4)
 
 
 def test_what_was_approved_is_what_runs_and_callbacks_see_no_placeholder(model, agent):

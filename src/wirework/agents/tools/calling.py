@@ -34,6 +34,7 @@ class ToolCalls:
     async def answer(self, call: ToolCall, key: str) -> ChatMessage:
         context, offer = self._context, self._toolbox.get(call.name)
         declaration = offer.declaration if offer is not None and call.malformed is None else None
+        instead: ToolResult | None
         if declaration is None:
             arguments, instead = call.arguments, self._refusal(call)
         else:

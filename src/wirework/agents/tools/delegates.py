@@ -6,6 +6,7 @@ from typing import Any
 from wirework.agents.bounds import limited_to, timer
 from wirework.agents.tools.base import Tool
 from wirework.agents.tools.running import attempts
+from wirework.core.errors import NodeError
 from wirework.sdk.context import ClusterContext
 
 Work = Callable[[dict[str, Any], ClusterContext], Awaitable[Any]]
@@ -22,8 +23,13 @@ def request_tool(name: str, description: str, work: Work, *, approval: bool = Fa
 
 
 async def run_own_flow(arguments: dict[str, Any], context: ClusterContext) -> Any:
-    async with timer():
-        return (await context.run_flow(arguments["request"])).value
+    try:
+        async with timer():
+            return (await context.run_flow(arguments["request"])).value
+    except TimeoutError:
+        raise NodeError(
+            "timeout", "It did not finish within its timeout. What it had begun may still happen."
+        ) from None
 
 
 def through(agent: Tool, node_id: str) -> Work:
