@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wirework.compiler.graph_rules import validate_graph
-    from wirework.core.errors import NodeError, OutcomeUnknown
+    from wirework.core.errors import NodeError, OutcomeUnknown, StoreError
     from wirework.core.messages import StandardMessage
     from wirework.core.problems import FlowError
     from wirework.runtime.api import build, load
@@ -28,6 +28,7 @@ __all__ = [
     "PortDefinition",
     "Result",
     "StandardMessage",
+    "StoreError",
     "UISchema",
     "build",
     "load",
@@ -48,6 +49,7 @@ _HOMES = {
     "PortDefinition": "sdk.ports",
     "Result": "runtime.result",
     "StandardMessage": "core.messages",
+    "StoreError": "core.errors",
     "UISchema": "sdk.ports",
     "build": "runtime.api",
     "load": "runtime.api",

@@ -1,7 +1,7 @@
 """From the paths that were typed to checked flows. A problem's `file` is relative to the current folder here."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import typer
@@ -11,9 +11,10 @@ from wirework.cli.problems import show_problems, verdict
 from wirework.cli.terminal import terminal
 from wirework.core.problems import FlowError, Problem, suggest
 from wirework.runtime.flow import Flow
-from wirework.runtime.project import FLOW_ENDINGS, SETTINGS_FILE, Project
-
-_FOREIGN_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
+from wirework.runtime.loading import load_file
+from wirework.runtime.project import FLOW_ENDINGS, Project, flow_files, project_root
+from wirework.runtime.runs import Runs
+from wirework.runtime.stores import expire_runs, open_store
 
 
 def load_flow(typed: str, *, as_json: bool = False) -> Flow:
@@ -23,13 +24,20 @@ def load_flow(typed: str, *, as_json: bool = False) -> Flow:
     try:
         if problem := _not_a_file(path):
             raise FlowError([problem])
-        root = _root_of(path)
-        flow = Project.of_flow(path).load(path)
+        root = project_root(path.absolute().parent)
+        project = Project.of_flow(path)
+        loaded = load_file(project, path)
     except FlowError as error:
         verdict(_from_here(error.problems, root), as_json=as_json)
         raise typer.Exit(status.INVALID) from None
-    show_problems(terminal(), _from_here(flow.warnings, root))
-    return flow
+    show_problems(terminal(), _from_here(loaded.warnings, root))
+    return Flow(loaded, open_runs(project))
+
+
+def open_runs(project: Project) -> Runs:
+    store = open_store(project)
+    expire_runs(store, project)
+    return Runs(project, store)
 
 
 def check_paths(typed: Iterable[str]) -> tuple[int, list[Problem]]:
@@ -37,7 +45,7 @@ def check_paths(typed: Iterable[str]) -> tuple[int, list[Problem]]:
     problems: list[Problem] = []
     files: dict[str, Path] = {}
     for path in map(Path, typed):
-        found = list(_flows_in(path)) if os.path.isdir(path) else [path]  # noqa: PTH112 - never raises
+        found = list(flow_files(path)) if os.path.isdir(path) else [path]  # noqa: PTH112 - never raises
         files.update({os.path.realpath(file): file for file in found})
         if not found:
             remedy = 'Name a file, or run "wirework init" to make a first flow.'
@@ -54,25 +62,13 @@ def check_paths(typed: Iterable[str]) -> tuple[int, list[Problem]]:
 def _check(path: Path, projects: dict[Path, Project]) -> list[Problem]:
     if problem := _not_a_file(path):
         return [problem]
-    root = _root_of(path)
+    root = project_root(path.absolute().parent)
     try:
         if root not in projects:
             projects[root] = Project.of_flow(path)
     except FlowError as error:
         return _from_here(error.problems, root)
     return _from_here(projects[root].check(path), root)
-
-
-def _root_of(path: Path) -> Path:
-    # Known even when the project's settings cannot be read.
-    folder = path.absolute().parent.resolve()
-    return next((above for above in (folder, *folder.parents) if (above / SETTINGS_FILE).is_file()), folder)
-
-
-def _flows_in(folder: Path) -> Iterator[Path]:
-    for place, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
-        yield from (Path(place, name) for name in sorted(files) if name.endswith(FLOW_ENDINGS) and name[0] != ".")
 
 
 def _not_a_file(path: Path) -> Problem | None:
@@ -85,7 +81,7 @@ def _not_a_file(path: Path) -> Problem | None:
     else:
         if not path.is_dir():
             return None
-        inside = next(_flows_in(path), None)
+        inside = next(flow_files(path), None)
         message = "This is a folder. Name a flow's file" + (f', such as "{inside}".' if inside else ".")
     return Problem("bad-file", message, file=str(path))
 

@@ -15,6 +15,7 @@ from wirework.cli.commands.run import run
 from wirework.cli.signals import raise_terminated
 from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
+from wirework.core.errors import StoreError
 
 COMMANDS = (init, check, run, chat)
 
@@ -60,6 +61,9 @@ def _dispatch(arguments: list[str]) -> int:
     except CallError as error:
         _report(error.code, error.message, arguments)
         return status.INVALID
+    except StoreError as error:
+        _report(error.code, str(error), arguments)
+        return status.FAILED
     except typer.TyperException as error:
         _report("bad-request", _usage_message(error), arguments)
         return status.INVALID

@@ -114,7 +114,7 @@ class ReplyPart:
     """It counts only if no other part does."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Plan:
     document: Document
     scope: Scope

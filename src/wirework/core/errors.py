@@ -15,3 +15,9 @@ class NodeError(Exception):
 
 class OutcomeUnknown(Exception):
     """Raised inside a side effect that may or may not have happened, so that it is not repeated unasked."""
+
+
+class StoreError(Exception):
+    """The database cannot be used. The message names the cause and the remedy."""
+
+    code = "store-error"

@@ -23,6 +23,8 @@ class Ledger:
         self.last_seq = 0
         self.streamed: dict[str, bool] = {}
         """The nodes with tokens that stand, and whether those are a part of the reply."""
+        self.unfinished: dict[str, float] = {}
+        """The nodes that were under way where the journal ends, and since when."""
         for entry in entries:
             if isinstance(entry, Step):
                 self.apply(entry)
@@ -61,6 +63,9 @@ class Ledger:
             return
         if isinstance(event.data, NodeRecord):
             self.nodes[event.node] = event.data
+            self.unfinished.pop(event.node, None)
+        elif event.type == "node_started":
+            self.unfinished[event.node] = event.time
         elif event.type == "token" and isinstance(event.data, Mapping):
             self.streamed[event.node] = self.streamed.get(event.node, False) or event.data["reply"]
         elif event.type == "token_reset":

@@ -64,6 +64,13 @@ class Run:
             listener(event)
         return event
 
+    def conclude(self, result: Mapping[str, Any]) -> Event:
+        """The last event. It is journalled here, and its maker hands it to the listeners once that is durable."""
+        self._seq += 1
+        event = Event(self._seq, time.time(), "run_finished", None, {"result": result})
+        self.journal.append(event)
+        return event
+
     def write(self, kind: StepKind, key: str, value: Any = None) -> None:
         step = Step(kind, key, value)
         self.ledger.apply(step)

@@ -1,14 +1,23 @@
 """Where runs and memories are kept."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from wirework.engine.journal import Journal
+from wirework.core.masking import Masker
+from wirework.engine.journal import Entry, Journal, Step
+from wirework.engine.records import Spend
 from wirework.engine.turn import Outcome
+from wirework.sdk.signals import Answer
 
 CONVERSATION = "#conversation"
 """The owner of a session's messages and replies. No node's path can spell it."""
+
+
+_NOTHING_TO_MASK = Masker({})
 
 
 class SessionKey(NamedTuple):
@@ -29,12 +38,25 @@ class Request:
     """The earlier messages, if the caller sent them along."""
 
 
+@dataclass(frozen=True)
+class FlowCopy:
+    """The text of a flow and of every flow that it names, by path, so that a run outlasts edits to them."""
+
+    main: str
+    texts: Mapping[str, str]
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.main, self.texts], sort_keys=True).encode()).hexdigest()
+
+
 @dataclass(frozen=True, slots=True)
 class RunInfo:
     run_id: str
     flow: str
     started: float
     request: Request
+    copy: FlowCopy
 
     @property
     def session_key(self) -> SessionKey | None:
@@ -42,8 +64,68 @@ class RunInfo:
         return None if session is None else SessionKey(self.request.user, self.flow, session)
 
 
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """How a run came in."""
+
+    by_server: bool = False
+    """A server that starts resumes it, if it was interrupted."""
+    key: str | None = None
+    """A flow has one run for each key."""
+    fingerprint: str | None = None
+    """Tells whether a request that repeats the key is the same one."""
+
+
+class AlreadyAdmitted(Exception):
+    def __init__(self, run_id: str, fingerprint: str | None) -> None:
+        super().__init__(run_id)
+        self.run_id = run_id
+        self.fingerprint = fingerprint
+
+
+@dataclass(frozen=True, slots=True)
+class Answering:
+    question: str | None
+    """The id of the question; None will do if there is only one."""
+    answer: Answer
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRun:
+    run_id: str
+    flow: str
+    started: float
+    finished: float | None
+    request: Request
+    outcome: Outcome
+    usage: Spend
+    entries: Sequence[Entry] = ()
+    masker: Masker = _NOTHING_TO_MASK
+    """To be applied to all of it before it is shown. A database gives its runs masked already."""
+
+
+class Secrets(Protocol):
+    @property
+    def masker(self) -> Masker: ...
+
+    def reveal(self, name: str) -> str | None:
+        """The value that a sealed secret has now, which is masked from here on."""
+
+    @property
+    def known(self) -> Mapping[str, str]: ...
+
+    def learn(self, earlier: "Secrets") -> None:
+        """Mask, from here on, what an earlier run did."""
+
+
 class HeldRun(Protocol):
     """A run that this process holds."""
+
+    on_stop: Callable[[], None]
+    """Called on the run's event loop when it is cancelled through the store, or can no longer be written."""
+
+    @property
+    def info(self) -> RunInfo: ...
 
     @property
     def journal(self) -> Journal: ...
@@ -51,12 +133,30 @@ class HeldRun(Protocol):
     async def wait_for_session(self) -> None:
         """Wait until the session's earlier turns have ended or paused."""
 
-    async def finish(self, outcome: Outcome, memory: Mapping[str, Any]) -> None:
-        """Record the outcome together with the turn's memory, by owner, and let go of the run."""
+    async def finish(self, outcome: Outcome, usage: Spend, memory: Mapping[str, Any]) -> Sequence[Step] | None:
+        """Record the outcome together with the turn's memory, by owner, and let go of the run.
+
+        If a pause was answered or cancelled meanwhile, the run is still held, and this gives the answers, if any.
+        """
 
 
 class Store(Protocol):
-    async def begin(self, info: RunInfo) -> HeldRun: ...
+    """Its methods raise `RunRefused` for a run that is unknown or in the wrong state, and `StoreError`."""
 
-    async def recall(self, session: SessionKey, owner: str, turns: int) -> list[Any]:
+    async def begin(self, info: RunInfo, secrets: Secrets, admission: Admission) -> HeldRun:
+        """The run is durable once its journal has been committed. Raises `AlreadyAdmitted`."""
+
+    async def flow_copy(self, run_id: str, secrets: Secrets) -> FlowCopy: ...
+
+    async def take_up(
+        self, run_id: str, secrets: Secrets, answering: Answering | None = None, *, by_server: bool = False
+    ) -> HeldRun | None:
+        """Record the answer, and hold the run. None if there is nothing to do, or its holder will take the answer."""
+
+    async def cancel(self, run_id: str) -> None:
+        """At once if nobody holds the run; else its holder is told."""
+
+    async def read(self, run_id: str, *, entries: bool = True) -> StoredRun: ...
+
+    async def recall(self, session: SessionKey, owner: str, turns: int, secrets: Secrets) -> list[Any]:
         """The owner's last entries, oldest first."""

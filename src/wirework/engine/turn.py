@@ -72,6 +72,8 @@ async def _play(plan: Plan, turn: Turn, run: Run) -> Outcome:
 
 def _withdraw_earlier_tokens(run: Run) -> None:
     """A resumed run speaks its reply from the start, and runs its unfinished nodes again."""
+    # Tokens that went out just before a crash are not in the journal.
+    run.ledger.streamed |= dict.fromkeys(run.ledger.unfinished, False)
     for path, is_reply in list(run.ledger.streamed.items()):
         record = run.ledger.nodes.get(path)
         if is_reply or record is None or not record.is_reusable:

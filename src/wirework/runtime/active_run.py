@@ -1,39 +1,55 @@
 """A run that this process is playing."""
 
 import asyncio
-from typing import Any
+from typing import Any, Literal
 
 from wirework.compiler.plan import Plan
 from wirework.core.clock import iso_time
-from wirework.engine.events import Listener
+from wirework.engine.events import Event, Listener
+from wirework.engine.failures import RunAborted
 from wirework.engine.run import Run, RunServices
-from wirework.engine.storage import CONVERSATION, HeldRun, RunInfo
+from wirework.engine.storage import CONVERSATION, HeldRun
 from wirework.engine.turn import Outcome, run_turn
-from wirework.runtime.result import Result
+from wirework.runtime.result import Result, summary
 from wirework.sdk.context import Turn
 
 
 class ActiveRun:
-    """Starts at the event loop's next turn, so a listener that is added at once misses nothing."""
+    """Starts at the event loop's next round, so a listener that is added at once misses nothing."""
 
-    def __init__(self, plan: Plan, info: RunInfo, held: HeldRun, services: RunServices) -> None:
-        self.info = info
+    def __init__(self, plan: Plan, held: HeldRun, services: RunServices) -> None:
+        self.info = held.info
+        self.plan = plan
         self.services = services
-        self._plan = plan
         self._held = held
-        self._run = Run(services, held.journal, info.started)
-        self._is_cancelled = False
+        self._run = Run(services, held.journal, held.info.started)
+        self._stopped_as: Literal["cancelled", "interrupted"] | None = None
         self._is_in_turn = False
+        held.on_stop = self.cancel
         self.task = asyncio.create_task(self._play())
+        """Gives the result, or raises `StoreError`."""
 
     @property
     def listeners(self) -> list[Listener]:
         return self._run.listeners
 
     def cancel(self) -> None:
-        if self._is_in_turn and not self._is_cancelled:
-            self.task.cancel()
-        self._is_cancelled = True
+        self._stop("cancelled")
+
+    def interrupt(self) -> None:
+        """Stop it so that it can be resumed, as when a server shuts down."""
+        self._stop("interrupted")
+
+    def unstored_tokens(self) -> list[Event]:
+        """What the nodes at work have streamed so far, which the journal does not have yet."""
+        return self._run.tokens.unstored()
+
+    async def commit(self) -> None:
+        """Wait until the run, and all its events so far, are durable. Raises `StoreError`."""
+        try:
+            await self._held.journal.commit()
+        except RunAborted as aborted:
+            raise aborted.args[0] from None
 
     async def result(self) -> Result:
         """Cancelling the wait cancels the run, and goes on once it has been recorded."""
@@ -44,14 +60,45 @@ class ActiveRun:
             await asyncio.wait([self.task])
             raise
 
+    def _stop(self, status: Literal["cancelled", "interrupted"]) -> None:
+        if self._is_in_turn and self._stopped_as is None:
+            self.task.cancel()
+        if self._stopped_as != "cancelled":
+            self._stopped_as = status
+
     async def _play(self) -> Result:
         info, run = self.info, self._run
-        outcome = Outcome("cancelled") if self._is_cancelled else await self._take_turn()
-        await self._held.finish(outcome, self._memory_of(outcome))
-        usage = run.ledger.total_usage()
-        result = Result(info.run_id, info.flow, outcome, usage, run.ledger.nodes, self.services.masker)
-        run.announce("run_finished", None, {"result": result.to_dict(nodes=False)})
-        return result
+        while True:
+            outcome, abort = await self._outcome()
+            usage = run.ledger.total_usage()
+            last = run.conclude(summary(info.run_id, info.flow, outcome, usage))
+            answers = await self._held.finish(outcome, usage, self._memory_of(outcome))
+            if abort is not None:
+                raise abort
+            if answers is None:
+                break
+            for answer in answers:
+                run.ledger.apply(answer)
+        for listener in run.listeners:
+            listener(last)
+        return Result(info.run_id, info.flow, outcome, usage, run.ledger.nodes, self.services.masker)
+
+    async def _outcome(self) -> tuple[Outcome, BaseException | None]:
+        outcome = None
+        self._is_in_turn = True
+        try:
+            if self._stopped_as is None:
+                outcome = await self._take_turn()
+        except RunAborted as aborted:
+            return Outcome("interrupted"), aborted.args[0]
+        except asyncio.CancelledError:
+            pass
+        finally:
+            self._is_in_turn = False
+        if outcome is None or outcome.status == "cancelled":
+            # With nobody having asked, it is the event loop that is closing.
+            outcome = Outcome(self._stopped_as or "interrupted")
+        return outcome, None
 
     async def _take_turn(self) -> Outcome:
         info, request = self.info, self.info.request
@@ -64,15 +111,9 @@ class ActiveRun:
             iso_time(info.started),
             has_caller_history=request.history is not None,
         )
-        self._is_in_turn = True
-        try:
-            await self._held.wait_for_session()
-            self._run.emit("run_started", None, {"flow": info.flow})
-            return await run_turn(self._plan, turn, self._run)
-        except asyncio.CancelledError:
-            return Outcome("cancelled")
-        finally:
-            self._is_in_turn = False
+        await self._held.wait_for_session()
+        self._run.emit("run_started", None, {"flow": info.flow})
+        return await run_turn(self.plan, turn, self._run)
 
     def _memory_of(self, outcome: Outcome) -> dict[str, Any]:
         if outcome.status != "completed" or self.info.request.session is None:

@@ -10,21 +10,36 @@ from wirework.compiler.graph_rules import START_TYPE, log_passed
 from wirework.runtime import background
 from wirework.runtime.active_run import ActiveRun
 from wirework.runtime.flow import Flow, History
+from wirework.runtime.loading import load_dict, load_file
+from wirework.runtime.memory_store import MemoryStore
 from wirework.runtime.project import Project
 from wirework.runtime.result import Result
+from wirework.runtime.runs import Runs
+from wirework.runtime.stores import expire_runs, store_at
 from wirework.runtime.stream import EventStream
 
 LoadChat = Callable[[], History | Awaitable[History | None] | None]
 
 
-def load(flow: str | os.PathLike[str] | Mapping[str, Any], *, nodes: Iterable[object] = ()) -> Flow:
+def load(
+    flow: str | os.PathLike[str] | Mapping[str, Any], *, nodes: Iterable[object] = (), store: str | None = None
+) -> Flow:
     """Check and compile a flow, from its file or as a dict. An invalid one raises `FlowError`.
 
-    A dict belongs to the current folder's project. `nodes` are `FlowUnit` classes and `@node` functions.
+    A dict belongs to the current folder's project. `nodes` are `FlowUnit` classes and `@node` functions. Runs and
+    memories last as long as the flow does, unless `store` is a database's URL, such as `sqlite:///runs.db`.
     """
     if isinstance(flow, str | os.PathLike):
-        return Project.of_flow(Path(flow), nodes).load(Path(flow))
-    return Project.of_folder(Path.cwd(), nodes).load_dict(flow)
+        project = Project.of_flow(Path(flow), nodes)
+        loaded = load_file(project, Path(flow))
+    else:
+        project = Project.of_folder(Path.cwd(), nodes)
+        loaded = load_dict(project, flow)
+    if store is None:
+        return Flow(loaded, Runs(project, MemoryStore()))
+    database = store_at(store)
+    expire_runs(database, project)
+    return Flow(loaded, Runs(project, database))
 
 
 class BuiltTurn:
@@ -51,7 +66,8 @@ class BuiltTurn:
 
     async def _start(self, earlier: History | Awaitable[History | None] | None) -> ActiveRun:
         history = await earlier if inspect.isawaitable(earlier) else earlier
-        return await self._flow._start(self._flow._request(self._message, None, None, None, None, history))
+        runs = self._flow._runs
+        return await runs.start(self._flow._loaded, runs.request(self._message, history=history))
 
     async def _finish(self, earlier: History | Awaitable[History | None] | None) -> Result:
         return await (await self._start(earlier)).result()
@@ -60,7 +76,7 @@ class BuiltTurn:
 def build(data: Mapping[str, Any], message: str, load_chat: LoadChat | None = None) -> BuiltTurn:
     """Check a flow and make one turn of it. `load_chat()` gives the earlier messages, as `[{role, content}]`."""
     flow = load(data)
-    document = flow._plan.document
+    document = flow._loaded.plan.document
     start = next(node.id for node in document.nodes if node.type == START_TYPE)
     log_passed(start, len(document.edges), sum(node.type == "end" for node in document.nodes))
     return BuiltTurn(flow, message, load_chat)

@@ -1,22 +1,15 @@
 """A compiled flow, ready for any number of turns."""
 
-import os
-import time
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wirework.compiler.plan import Plan
-from wirework.core.problems import Problem
-from wirework.engine.storage import Request, RunInfo
+from wirework.engine.storage import Answering
 from wirework.runtime import background
-from wirework.runtime.active_run import ActiveRun
-from wirework.runtime.request import make_request
+from wirework.runtime.loading import LoadedFlow
+from wirework.runtime.request import NO_VALUE, make_answer
 from wirework.runtime.result import Result
-from wirework.runtime.services import ProjectServices
+from wirework.runtime.runs import Runs
 from wirework.runtime.stream import EventStream
-
-if TYPE_CHECKING:
-    from wirework.runtime.project import Project
 
 History = Iterable[Mapping[str, Any]]
 
@@ -29,12 +22,12 @@ class Flow:
     A failed turn is a result; only a call that is wrong in itself raises, with a `ValueError`.
     """
 
-    def __init__(self, name: str, plan: Plan, project: "Project", warnings: list[Problem]) -> None:
-        self.name = name
-        self.title = plan.document.name or name
-        self.warnings = warnings
-        self._plan = plan
-        self._project = project
+    def __init__(self, loaded: LoadedFlow, runs: Runs) -> None:
+        self.name = loaded.name
+        self.title = loaded.plan.document.name or loaded.name
+        self.warnings = loaded.warnings
+        self._loaded = loaded
+        self._runs = runs
 
     def run(
         self,
@@ -60,8 +53,8 @@ class Flow:
         model: str | None = None,
         history: History | None = None,
     ) -> Result:
-        active = await self._start(self._request(message, data, session, user, model, history))
-        return await active.result()
+        request = self._runs.request(message, data=data, session=session, user=user, model=model, history=history)
+        return await (await self._runs.start(self._loaded, request)).result()
 
     def stream(
         self,
@@ -73,22 +66,42 @@ class Flow:
         model: str | None = None,
         history: History | None = None,
     ) -> EventStream:
-        request = self._request(message, data, session, user, model, history)
-        return EventStream(lambda: self._start(request))
+        request = self._runs.request(message, data=data, session=session, user=user, model=model, history=history)
+        return EventStream(lambda: self._runs.start(self._loaded, request))
 
-    def _request(
-        self, message: str, data: Any, session: str | None, user: str | None, model: str | None, history: History | None
-    ) -> Request:
-        project = self._project
-        project.variables.refresh()
-        model = model or project.variables.get("WIREWORK_MODEL") or project.settings.model
-        return make_request(project.settings, message, data, session, user, model, history)
+    def answer(
+        self,
+        run_id: str,
+        *,
+        id: str | None = None,
+        approved: bool = True,
+        value: Any = NO_VALUE,
+        comment: str | None = None,
+    ) -> Result:
+        """Answer a question of a paused run, and go on. `id` is needed if several are pending."""
+        return background.wait_for(self.aanswer(run_id, id=id, approved=approved, value=value, comment=comment))
 
-    async def _start(self, request: Request) -> ActiveRun:
-        project = self._project
-        info = RunInfo(os.urandom(8).hex(), self.name, time.time(), request)
-        services = ProjectServices(project.root, project.settings, project.variables, project.store, info)
-        return ActiveRun(self._plan, info, await project.store.begin(info), services)
+    async def aanswer(
+        self,
+        run_id: str,
+        *,
+        id: str | None = None,
+        approved: bool = True,
+        value: Any = NO_VALUE,
+        comment: str | None = None,
+    ) -> Result:
+        return await self._go_on(run_id, make_answer(id, approved, value, comment))
+
+    def resume(self, run_id: str) -> Result:
+        """Go on with a run that failed or was interrupted, reusing all that it had done."""
+        return background.wait_for(self.aresume(run_id))
+
+    async def aresume(self, run_id: str) -> Result:
+        return await self._go_on(run_id, None)
+
+    async def _go_on(self, run_id: str, answering: Answering | None) -> Result:
+        active = await self._runs.take_up(run_id, answering)
+        return Result.of(await self._runs.settled(run_id)) if active is None else await active.result()
 
     def __repr__(self) -> str:
         return f"Flow({self.name!r})"

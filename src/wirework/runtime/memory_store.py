@@ -2,65 +2,180 @@
 
 import asyncio
 import threading
+import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from wirework.core.values import copy_of
-from wirework.engine.journal import MemoryJournal
-from wirework.engine.storage import RunInfo, SessionKey
+from wirework.engine import run_states
+from wirework.engine.journal import Entry, MemoryJournal, Step
+from wirework.engine.records import Spend
+from wirework.engine.storage import Admission, Answering, FlowCopy, RunInfo, Secrets, SessionKey, StoredRun
 from wirework.engine.turn import HISTORY_TURNS, Outcome
+from wirework.sdk.signals import Pending
+
+KEPT_RUNS = 1000
+"""Of those that have finished."""
+
+_RUNNING = Outcome("running")
+
+
+@dataclass(slots=True)
+class _Kept:
+    info: RunInfo
+    secrets: Secrets
+    outcome: Outcome = _RUNNING
+    usage: Spend = field(default_factory=Spend)
+    finished: float | None = None
+    entries: list[Entry] = field(default_factory=list)
+    asked: Sequence[Pending] = ()
+    answers: dict[str, Step] = field(default_factory=dict)
+    holder: "_Held | None" = None
 
 
 class MemoryStore:
-    """Safe to share between threads and event loops."""
+    """Meets `Store`, and is safe to share between threads and event loops."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._memories: dict[tuple[SessionKey, str], deque[Any]] = {}
-        self._queues: dict[SessionKey, list[Future[None]]] = {}
+        self._runs: dict[str, _Kept] = {}
+        self._finished: dict[str, None] = {}
+        self._memories: dict[tuple[SessionKey, str], deque[tuple[Any, Secrets]]] = {}
+        self._lines: dict[SessionKey, list[Future[None]]] = {}
 
-    async def begin(self, info: RunInfo) -> "_HeldInMemory":
-        return _HeldInMemory(self, info.session_key)
+    async def begin(self, info: RunInfo, secrets: Secrets, admission: Admission) -> "_Held":
+        with self._lock:
+            kept = self._runs[info.run_id] = _Kept(info, secrets)
+            return self._hold(kept)
 
-    async def recall(self, session: SessionKey, owner: str, turns: int) -> list[Any]:
+    async def flow_copy(self, run_id: str, secrets: Secrets) -> FlowCopy:
+        return self._find(run_id).info.copy
+
+    async def take_up(
+        self, run_id: str, secrets: Secrets, answering: Answering | None = None, *, by_server: bool = False
+    ) -> "_Held | None":
+        with self._lock:
+            kept = self._find(run_id)
+            status = kept.outcome.status
+            if answering is not None:
+                question = run_states.question_to_answer(run_id, status, kept.asked, kept.answers, answering.question)
+                kept.answers[question] = Step("answer", question, asdict(answering.answer))
+            if kept.holder is not None if answering else not run_states.needs_resuming(run_id, status):
+                return None
+            secrets.learn(kept.secrets)
+            kept.secrets, kept.outcome, kept.finished = secrets, _RUNNING, None
+            kept.entries += kept.answers.values()
+            self._finished.pop(run_id, None)
+            return self._hold(kept)
+
+    async def cancel(self, run_id: str) -> None:
+        with self._lock:
+            kept = self._find(run_id)
+            run_states.check_cancellable(run_id, kept.outcome.status)
+            if kept.holder is None:
+                self._end(kept, Outcome("cancelled"))
+            else:
+                kept.holder.stop()
+
+    async def read(self, run_id: str, *, entries: bool = True) -> StoredRun:
+        kept = self._find(run_id)
+        info = kept.info
+        found = list(kept.entries) if entries else []
+        return StoredRun(
+            run_id,
+            info.flow,
+            info.started,
+            kept.finished,
+            info.request,
+            kept.outcome,
+            kept.usage,
+            found,
+            kept.secrets.masker,
+        )
+
+    async def recall(self, session: SessionKey, owner: str, turns: int, secrets: Secrets) -> list[Any]:
         with self._lock:
             entries = self._memories.get((session, owner), deque())
-            return [copy_of(entries[index]) for index in range(-min(turns, len(entries)), 0)]
+            last = [entries[index] for index in range(-min(turns, len(entries)), 0)]
+        for _, known_then in last:
+            secrets.learn(known_then)
+        return [copy_of(entry) for entry, _ in last]
 
-    def join_queue(self, session: SessionKey) -> Future[None]:
+    def release(self, kept: _Kept, outcome: Outcome, memory: Mapping[str, Any]) -> Sequence[Step] | None:
+        with self._lock:
+            assert kept.holder is not None
+            late = [kept.answers[ask.id] for ask in outcome.pending if ask.id in kept.answers]
+            if late or (outcome.pending and kept.holder.is_stopped):
+                return late
+            session, ticket = kept.info.session_key, kept.holder.ticket
+            kept.asked, kept.holder = outcome.pending, None
+            self._end(kept, outcome)
+            if session is not None and ticket is not None:
+                for owner, entry in memory.items():
+                    self._memories.setdefault((session, owner), deque(maxlen=HISTORY_TURNS)).append(
+                        (entry, kept.secrets)
+                    )
+                self._leave_line(session, ticket)
+        return None
+
+    def _find(self, run_id: str) -> _Kept:
+        if (kept := self._runs.get(run_id)) is None:
+            raise run_states.unknown_run(run_id)
+        return kept
+
+    def _hold(self, kept: _Kept) -> "_Held":
+        session = kept.info.session_key
+        kept.holder = _Held(self, kept, None if session is None else self._join_line(session))
+        return kept.holder
+
+    def _end(self, kept: _Kept, outcome: Outcome) -> None:
+        kept.outcome, kept.finished = outcome, time.time()
+        if outcome.status in run_states.FINISHED:
+            self._finished[kept.info.run_id] = None
+            if len(self._finished) > KEPT_RUNS:
+                oldest = next(iter(self._finished))
+                del self._finished[oldest], self._runs[oldest]
+
+    def _join_line(self, session: SessionKey) -> Future[None]:
         ticket: Future[None] = Future()
         ticket.set_running_or_notify_cancel()
-        with self._lock:
-            queue = self._queues.setdefault(session, [])
-            queue.append(ticket)
-            if len(queue) == 1:
-                ticket.set_result(None)
+        line = self._lines.setdefault(session, [])
+        line.append(ticket)
+        if len(line) == 1:
+            ticket.set_result(None)
         return ticket
 
-    def leave_queue(self, session: SessionKey, ticket: Future[None], memory: Mapping[str, Any]) -> None:
-        with self._lock:
-            for owner, entry in memory.items():
-                self._memories.setdefault((session, owner), deque(maxlen=HISTORY_TURNS)).append(entry)
-            queue = self._queues[session]
-            queue.remove(ticket)
-            if not queue:
-                del self._queues[session]
-            elif not queue[0].done():
-                queue[0].set_result(None)
+    def _leave_line(self, session: SessionKey, ticket: Future[None]) -> None:
+        line = self._lines[session]
+        line.remove(ticket)
+        if not line:
+            del self._lines[session]
+        elif not line[0].done():
+            line[0].set_result(None)
 
 
-class _HeldInMemory:
-    def __init__(self, store: MemoryStore, session: SessionKey | None) -> None:
-        self.journal = MemoryJournal([])
+class _Held:
+    def __init__(self, store: MemoryStore, kept: _Kept, ticket: Future[None] | None) -> None:
+        self.info = kept.info
+        self.journal = MemoryJournal(kept.entries)
+        self.ticket = ticket
+        self.on_stop: Callable[[], None] = lambda: None
+        self.is_stopped = False
         self._store = store
-        self._place = None if session is None else (session, store.join_queue(session))
+        self._kept = kept
+        self._loop = asyncio.get_running_loop()
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        self._loop.call_soon_threadsafe(lambda: self.on_stop())
 
     async def wait_for_session(self) -> None:
-        if self._place is not None and not self._place[1].done():
-            await asyncio.wrap_future(self._place[1])
+        if self.ticket is not None and not self.ticket.done():
+            await asyncio.wrap_future(self.ticket)
 
-    async def finish(self, outcome: Outcome, memory: Mapping[str, Any]) -> None:
-        if self._place is not None:
-            self._store.leave_queue(*self._place, memory)
+    async def finish(self, outcome: Outcome, usage: Spend, memory: Mapping[str, Any]) -> Sequence[Step] | None:
+        self._kept.usage = usage
+        return self._store.release(self._kept, outcome, memory)

@@ -1,21 +1,17 @@
 """A folder with flows, settings, secrets and custom nodes."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from wirework.compiler.compile import Compiled, Compiler
 from wirework.core.document import Document
 from wirework.core.errors import NodeError
 from wirework.core.paths import project_path
-from wirework.core.problems import FlowError, Problem, suggest
-from wirework.core.reading import document_from_dict, read_document
-from wirework.engine.storage import Store
+from wirework.core.problems import Problem, suggest
+from wirework.core.reading import read_document
 from wirework.models.catalog import reference_fault
 from wirework.nodes.builtin import BUILTIN_NODES
-from wirework.runtime.flow import Flow
-from wirework.runtime.memory_store import MemoryStore
 from wirework.runtime.settings import read_settings
 from wirework.runtime.variables import Variables
 from wirework.sdk.discovery import discover
@@ -23,10 +19,22 @@ from wirework.sdk.registry import Registry
 
 SETTINGS_FILE = "wirework.toml"
 FLOW_ENDINGS = (".flow.yaml", ".flow.json")
+_FOREIGN_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
 
 
 def flow_name(path: Path) -> str:
     return next((path.name[: -len(ending)] for ending in FLOW_ENDINGS if path.name.endswith(ending)), path.stem)
+
+
+def project_root(folder: Path) -> Path:
+    folder = folder.resolve()
+    return next((above for above in (folder, *folder.parents) if (above / SETTINGS_FILE).is_file()), folder)
+
+
+def flow_files(folder: Path) -> Iterator[Path]:
+    for place, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
+        yield from (Path(place, name) for name in sorted(files) if name.endswith(FLOW_ENDINGS) and name[0] != ".")
 
 
 class Project:
@@ -37,42 +45,31 @@ class Project:
         self.settings = read_settings(self.root)
         self.variables = Variables(self.root)
         self.registry = Registry(BUILTIN_NODES)
-        self.store: Store = MemoryStore()
         discover(self.registry, self.root)
         for declared in nodes:
             self.registry.add(declared)
 
     @classmethod
     def of_folder(cls, folder: Path, nodes: Iterable[object] = ()) -> "Project":
-        folder = folder.resolve()
-        return cls(next((at for at in (folder, *folder.parents) if (at / SETTINGS_FILE).is_file()), folder), nodes)
+        return cls(project_root(folder), nodes)
 
     @classmethod
     def of_flow(cls, path: Path, nodes: Iterable[object] = ()) -> "Project":
         return cls.of_folder(path.absolute().parent, nodes)
 
     def check(self, path: Path) -> list[Problem]:
-        return self._compile(*self._read(path)).problems
+        return self.compile(*self.read(path)).problems
 
-    def load(self, path: Path) -> Flow:
-        return self._flow_of(flow_name(path), self._compile(*self._read(path)))
-
-    def load_dict(self, data: Any) -> Flow:
-        document, found = document_from_dict(data)
-        return self._flow_of((document and document.name) or "flow", self._compile(document, found))
-
-    def _read(self, path: Path) -> tuple[Document | None, list[Problem]]:
+    def read(self, path: Path) -> tuple[Document | None, list[Problem]]:
         place = path.absolute().parent.resolve() / path.name
         return read_document(path, Path(os.path.relpath(place, self.root)).as_posix())
 
-    def _compile(self, document: Document | None, found: list[Problem]) -> Compiled:
+    def compile(self, document: Document | None, found: list[Problem]) -> Compiled:
         compiled = Compiler(self).compile(document, found)
         return compiled._replace(problems=[*compiled.problems, *self.registry.problems])
 
-    def _flow_of(self, name: str, compiled: Compiled) -> Flow:
-        if compiled.plan is None:
-            raise FlowError(compiled.problems)
-        return Flow(name, compiled.plan, self, compiled.problems)
+    def default_model(self) -> str | None:
+        return self.variables.get("WIREWORK_MODEL") or self.settings.model
 
     def has_secret(self, name: str) -> bool:
         return self.variables.get(name) is not None

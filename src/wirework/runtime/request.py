@@ -7,9 +7,10 @@ from wirework.core import limits
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
 from wirework.core.values import text_of, utf8_size_exceeds
-from wirework.engine.storage import Request
+from wirework.engine.storage import Answering, Request
 from wirework.models.catalog import reference_fault
 from wirework.sdk.services import Settings
+from wirework.sdk.signals import Answer
 
 LONGEST_NAME = 256
 
@@ -41,11 +42,26 @@ def make_request(
     sent = None if data is None else _json("data", data)
     earlier = None if history is None else [_earlier_message(entry) for entry in history]
     whole = "".join([message or "", sent.content if sent else "", *(entry["content"] for entry in earlier or ())])
-    if utf8_size_exceeds(whole, limits.REQUEST_BYTES):
-        raise RequestError("limit-exceeded", f"The request is larger than {limits.REQUEST_BYTES // limits.MB} MB.")
-    _check_unicode("request", whole)
+    _check_whole("request", whole)
     text = message or (sent.content if sent else "")
     return Request(text, sent.value if sent else {}, _name("session", session), _name("user", user), model, earlier)
+
+
+NO_VALUE: Any = object()
+
+
+def make_answer(question: str | None, approved: bool, value: Any = NO_VALUE, comment: str | None = None) -> Answering:
+    if comment is not None and not isinstance(comment, str):
+        raise RequestError("bad-request", "The comment must be text.")
+    sent = None if value is NO_VALUE else _json("value", value)
+    _check_whole("answer", (comment or "") + (sent.content if sent else ""))
+    return Answering(question, Answer(bool(approved), sent is not None, sent and sent.value, comment))
+
+
+def _check_whole(what: str, text: str) -> None:
+    if utf8_size_exceeds(text, limits.REQUEST_BYTES):
+        raise RequestError("limit-exceeded", f"The {what} is larger than {limits.REQUEST_BYTES // limits.MB} MB.")
+    _check_unicode(what, text)
 
 
 def _json(what: str, value: Any) -> StandardMessage:

@@ -6,9 +6,17 @@ from typing import Any
 
 from wirework.core.json_object import JsonObject
 from wirework.core.masking import Masker
+from wirework.engine.ledger import Ledger
 from wirework.engine.records import NodeRecord, Spend
+from wirework.engine.storage import StoredRun
 from wirework.engine.turn import Outcome, RunStatus
 from wirework.sdk.signals import Pending
+
+
+def summary(run_id: str, flow: str, outcome: Outcome, usage: Spend) -> dict[str, Any]:
+    """A result without its nodes, and not yet masked."""
+    told = {key: getattr(outcome, key) for key in ("status", "reply", "value", "error", "pending", "warnings")}
+    return {"run_id": run_id, "flow": flow, **told, "usage": usage.to_dict()}
 
 
 class Result:
@@ -28,6 +36,12 @@ class Result:
         self.usage = JsonObject(usage.to_dict())
         self._records = nodes
         self._masker = masker
+
+    @classmethod
+    def of(cls, stored: StoredRun) -> "Result":
+        ledger = Ledger(stored.entries)
+        usage = ledger.total_usage() if stored.entries else stored.usage
+        return cls(stored.run_id, stored.flow, stored.outcome, usage, ledger.nodes, stored.masker)
 
     @cached_property
     def nodes(self) -> dict[str, JsonObject]:

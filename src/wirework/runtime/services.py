@@ -1,63 +1,53 @@
 """One run's view of its project."""
 
-import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from wirework.core.errors import StoreError
 from wirework.core.masking import Masker
+from wirework.engine.failures import RunAborted
 from wirework.engine.storage import CONVERSATION, RunInfo, Store
-from wirework.models.catalog import CREDENTIAL_NAMES
-from wirework.runtime.variables import Variables
-from wirework.sdk.services import Settings
-
-
-@functools.lru_cache(maxsize=64)
-def _masker_of(secrets: tuple[tuple[str, str], ...]) -> Masker:
-    return Masker(dict(secrets))
-
-
-def credential_names(settings: Settings) -> Iterable[str]:
-    """Masked from the start, since a user's code can read and print them before any node of ours does."""
-    own = (provider.api_key_env for provider in settings.providers.values())
-    return (*CREDENTIAL_NAMES, *filter(None, own))
+from wirework.runtime.project import Project
+from wirework.runtime.secrets import RunSecrets
 
 
 class ProjectServices:
     """Meets `RunServices`."""
 
-    def __init__(self, root: Path, settings: Settings, variables: Variables, store: Store, info: RunInfo) -> None:
-        self.root = root
-        self.settings = settings
+    def __init__(self, project: Project, store: Store, info: RunInfo, secrets: RunSecrets) -> None:
+        self.root: Path = project.root
+        self.settings = project.settings
         self.default_model = info.request.model
-        self.masker = _masker_of(())
-        self._variables = variables
+        self._variables = project.variables
         self._store = store
         self._info = info
-        self._secrets: dict[str, str] = {}
-        for name in credential_names(settings):
-            self.secret(name)
+        self._secrets = secrets
+
+    @property
+    def masker(self) -> Masker:
+        return self._secrets.masker
 
     def variable(self, name: str) -> str | None:
         return self._variables.get(name)
 
     def secret(self, name: str) -> str | None:
-        value = self._secrets.get(name) or self._variables.get(name)
-        if value is not None:
-            self.hide(name, value)
-        return value
+        return self._secrets.read(name)
 
     def hide(self, name: str, value: str) -> None:
-        if self._secrets.get(name) != value:
-            self._secrets[name] = value
-            self.masker = _masker_of(tuple(self._secrets.items()))
+        self._secrets.hide(name, value)
 
     def environment(self) -> Mapping[str, str]:
         return self._variables.all()
 
     async def recall(self, owner: str, turns: int) -> list[Any]:
         session = self._info.session_key
-        return [] if session is None or turns == 0 else await self._store.recall(session, owner, turns)
+        if session is None or turns == 0:
+            return []
+        try:
+            return await self._store.recall(session, owner, turns, self._secrets)
+        except StoreError as failure:
+            raise RunAborted(failure) from None
 
     async def conversation(self, turns: int) -> list[dict[str, Any]]:
         sent = self._info.request.history

@@ -93,8 +93,13 @@ class LoopContext(Context, Protocol):
 
     def is_wired(self, output: str) -> bool: ...
 
-    async def run_pass(self, item: StandardMessage, index: int) -> dict[str, StandardMessage]:
-        """Run the body once, and give what came to each return port that is not dead."""
+    async def run_pass(
+        self, item: StandardMessage, index: int, *, may_fail: bool = False
+    ) -> dict[str, StandardMessage]:
+        """Run the body once, and give what came to each return port that is not dead.
+
+        `may_fail` says that the loop will go on if the pass fails.
+        """
 
     def recorded(self, name: str) -> Any:
         """What `record` was given under this name, earlier in the run or before a resume; else None."""

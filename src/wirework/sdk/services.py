@@ -43,7 +43,7 @@ class Services(Protocol):
         """Like `variable`, and from now on the value is masked in all that the run shows or stores."""
 
     def hide(self, name: str, value: str) -> None:
-        """Mask a credential that is a part of a variable, such as the password in a URL."""
+        """Mask a credential that is a part of a variable, such as the password in a URL. `name` holds a space."""
 
     def environment(self) -> Mapping[str, str]:
         """The whole environment for a process that runs the project's code."""

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def parse_document(text: str, shown_as: str) -> Reading:
     with suppress(Stop):
         tree = _parse(text, report, limits.FLOW_NODES)
         document = document_of(tree.value(), tree.source(), report)
+        document = document and replace(document, text=text)
     return document, report.in_order()
 
 

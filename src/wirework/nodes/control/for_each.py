@@ -1,6 +1,6 @@
 import asyncio
 from collections.abc import Iterator
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from wirework.core import limits
 from wirework.core.clock import iso_now
@@ -51,19 +51,12 @@ class ForEach(LoopUnit):
         if len(items) > limits.LOOP_ITEMS:
             message = f"The list has {len(items):,} items, and a loop takes {limits.LOOP_ITEMS:,}. Use batches."
             raise NodeError("limit-exceeded", message)
-        passes = _Passes(cast(_Loop, context), enumerate(items), config["on_item_error"])
+        passes = _Passes(cast(LoopContext, context), enumerate(items), config["on_item_error"])
         return {"done": await passes.run(min(config["concurrency"], len(items)))}
 
 
-class _Loop(LoopContext, Protocol):
-    async def run_pass(
-        self, item: StandardMessage, index: int, *, may_fail: bool = False
-    ) -> dict[str, StandardMessage]:
-        """`may_fail` says that the loop goes on after a failure of the pass."""
-
-
 class _Passes:
-    def __init__(self, loop: _Loop, items: Iterator[tuple[int, Any]], on_error: str) -> None:
+    def __init__(self, loop: LoopContext, items: Iterator[tuple[int, Any]], on_error: str) -> None:
         self._loop = loop
         self._items = items
         self._on_error = on_error

@@ -1,0 +1,116 @@
+"""Starting, answering, resuming and cancelling the runs of a project."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+from weakref import WeakValueDictionary
+
+from wirework.compiler.plan import Plan
+from wirework.engine.run_states import HELD
+from wirework.engine.storage import Admission, Answering, HeldRun, Request, RunInfo, Store, StoredRun
+from wirework.runtime.active_run import ActiveRun
+from wirework.runtime.loading import LoadedFlow, plan_of_copy
+from wirework.runtime.project import Project
+from wirework.runtime.request import make_request
+from wirework.runtime.result import Result
+from wirework.runtime.secrets import RunSecrets
+from wirework.runtime.services import ProjectServices
+
+POLL_SECONDS = 0.05
+
+_FROM_A_COMMAND = Admission()
+
+
+class Runs:
+    """A call that is refused raises `RequestError` or `RunRefused`, and one that the database fails `StoreError`."""
+
+    def __init__(self, project: Project, store: Store) -> None:
+        self.store = store
+        self.active: dict[str, ActiveRun] = {}
+        """Those that this process is playing."""
+        self.watchers: list[Callable[[ActiveRun], None]] = []
+        """Told of each run before its first event."""
+        self.use_project(project)
+
+    def use_project(self, project: Project) -> None:
+        """For the runs from now on, as when its settings or custom nodes have been read again."""
+        self.project = project
+        self._plans: WeakValueDictionary[str, Plan] = WeakValueDictionary()
+
+    def request(
+        self,
+        message: Any = "",
+        *,
+        data: Any = None,
+        session: str | None = None,
+        user: str | None = None,
+        model: str | None = None,
+        history: Iterable[Mapping[str, Any]] | None = None,
+    ) -> Request:
+        project = self.project
+        project.variables.refresh()
+        return make_request(project.settings, message, data, session, user, model or project.default_model(), history)
+
+    async def start(self, flow: LoadedFlow, request: Request, admission: Admission = _FROM_A_COMMAND) -> ActiveRun:
+        """Raises `AlreadyAdmitted` if the admission's key has a run."""
+        info = RunInfo(os.urandom(8).hex(), flow.name, time.time(), request, flow.copy)
+        secrets = self._secrets(flow.plan)
+        self._plans[flow.copy.digest] = flow.plan
+        return self._play(flow.plan, await self.store.begin(info, secrets, admission), secrets)
+
+    async def take_up(
+        self, run_id: str, answering: Answering | None = None, *, by_server: bool = False
+    ) -> ActiveRun | None:
+        """Answer or resume. None if there is nothing to do, or if whoever plays the run will take the answer.
+
+        It raises `FlowError`, and leaves the run as it was, if the run's copy of its flow no longer compiles.
+        """
+        self.project.variables.refresh()
+        copy = await self.store.flow_copy(run_id, self._secrets(None))
+        plan = self._plans.get(copy.digest) or await asyncio.to_thread(plan_of_copy, self.project, copy)
+        secrets = self._secrets(plan)
+        held = await self.store.take_up(run_id, secrets, answering, by_server=by_server)
+        return None if held is None else self._play(plan, held, secrets)
+
+    async def cancel(self, run_id: str) -> None:
+        """It returns once the wish is recorded. `settled` waits for the run to stop."""
+        if active := self.active.get(run_id):
+            active.task.get_loop().call_soon_threadsafe(active.cancel)
+        await self.store.cancel(run_id)
+
+    async def result(self, run_id: str) -> Result:
+        return Result.of(await self.store.read(run_id))
+
+    async def settled(self, run_id: str, *, entries: bool = True) -> StoredRun:
+        """The run, once no process is playing it."""
+        while (stored := await self.store.read(run_id, entries=False)).outcome.status in HELD:
+            active = self.active.get(run_id)
+            if active is not None and active.task.get_loop() is asyncio.get_running_loop() and not active.task.done():
+                await asyncio.wait([active.task])
+            else:
+                await asyncio.sleep(POLL_SECONDS)
+        return await self.store.read(run_id) if entries else stored
+
+    def _secrets(self, plan: Plan | None) -> RunSecrets:
+        secrets = RunSecrets(self.project.settings, self.project.variables)
+        # Before the first write, since the request itself may quote one.
+        for name in () if plan is None else plan.secrets:
+            secrets.read(name)
+        return secrets
+
+    def _play(self, plan: Plan, held: HeldRun, secrets: RunSecrets) -> ActiveRun:
+        run_id = held.info.run_id
+        active = self.active[run_id] = ActiveRun(
+            plan, held, ProjectServices(self.project, self.store, held.info, secrets)
+        )
+
+        def forget(_task: object) -> None:
+            if self.active.get(run_id) is active:
+                del self.active[run_id]
+
+        active.task.add_done_callback(forget)
+        for watcher in self.watchers:
+            watcher(active)
+        return active

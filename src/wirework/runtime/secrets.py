@@ -1,0 +1,48 @@
+"""The secrets that one run has read."""
+
+import functools
+
+from wirework.core.masking import MASK, Masker
+from wirework.engine.storage import Secrets
+from wirework.models.catalog import CREDENTIAL_NAMES
+from wirework.runtime.variables import Variables
+from wirework.sdk.services import Settings
+
+ACTION_CREDENTIALS = ("SLACK_BOT_TOKEN", "SMTP_URL", "WIREWORK_API_KEY")
+
+
+@functools.lru_cache(maxsize=64)
+def _masker_of(secrets: tuple[tuple[str, str], ...]) -> Masker:
+    return Masker(dict(secrets))
+
+
+class RunSecrets:
+    """Credentials are masked from the start, since a user's code can print one before any node of ours reads it."""
+
+    def __init__(self, settings: Settings, variables: Variables) -> None:
+        self._variables = variables
+        own = (provider.api_key_env for provider in settings.providers.values() if provider.api_key_env)
+        names = (*CREDENTIAL_NAMES, *ACTION_CREDENTIALS, *own)
+        self.known = {name: value for name in names if (value := variables.get(name))}
+        self.masker = _masker_of(tuple(self.known.items()))
+
+    def read(self, name: str) -> str | None:
+        value = self.known.get(name) or self._variables.get(name)
+        if value is not None:
+            self.hide(name, value)
+        return value
+
+    def hide(self, name: str, value: str) -> None:
+        if self.known.get(name) != value:
+            self.known[name] = value
+            self.masker = _masker_of(tuple(self.known.items()))
+
+    def reveal(self, name: str) -> str | None:
+        # A name with a space is a part of a variable. It cannot be looked up, and only messages ever quote it.
+        return self.known.get(name, MASK) if " " in name else self.read(name)
+
+    def learn(self, earlier: Secrets) -> None:
+        if earlier.masker is not self.masker:
+            for name, value in earlier.known.items():
+                # A secret that has changed since is still a secret.
+                self.hide(name if self.read(name) in (None, value) else f"{name} before", value)

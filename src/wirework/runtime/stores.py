@@ -1,0 +1,57 @@
+"""Opening a SQL store. SQLAlchemy is slow to import, and runs in memory do without it."""
+
+import atexit
+import contextlib
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from wirework.runtime.project import Project
+
+if TYPE_CHECKING:
+    from wirework.store.sql_store import SqlStore
+
+DATA_FOLDER = ".wirework"
+
+_lock = threading.Lock()
+_open: dict[tuple[int, str], "SqlStore"] = {}
+
+
+def store_at(url: str) -> "SqlStore":
+    """One for each database in a process, so that all its runs share their commits. Raises `StoreError`."""
+    from wirework.store.database import address_of
+    from wirework.store.sql_store import SqlStore
+
+    key = os.getpid(), address_of(url)
+    with _lock:
+        if key in _open and _open[key].database.is_gone:
+            _open.pop(key).close()
+        if key not in _open:
+            _open[key] = SqlStore(url)
+        return _open[key]
+
+
+def open_store(project: Project) -> "SqlStore":
+    """The one that `WIREWORK_STORE` names, else the project's own."""
+    if url := project.variables.get("WIREWORK_STORE"):
+        return store_at(url)
+    from wirework.store.database import url_of
+
+    folder = project.root / DATA_FOLDER
+    store = store_at(url_of(folder / "runs.db"))
+    with contextlib.suppress(OSError), (folder / ".gitignore").open("x") as ignored:
+        ignored.write("*\n")
+    return store
+
+
+def expire_runs(store: "SqlStore", project: Project) -> None:
+    from wirework.store.archive import Archive
+
+    Archive(store).expire(project.settings.keep_days)
+
+
+@atexit.register
+def _close_all() -> None:
+    for (process, _), store in list(_open.items()):
+        if process == os.getpid():
+            store.close()

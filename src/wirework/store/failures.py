@@ -1,0 +1,38 @@
+"""A database's errors, in words that say what to do."""
+
+from wirework.core.errors import StoreError
+
+_KEPT = "Nothing that was committed is lost."
+_DAMAGED = (
+    "is damaged, or is no database. It was left as it is: restore it from a backup, "
+    "or move it away to begin with an empty one."
+)
+_CAUSES = {
+    "SQLITE_FULL": f"cannot grow: the disk is full. Free some space, then resume any run that stopped. {_KEPT}",
+    "SQLITE_IOERR": f"cannot be written: the disk is full or failing. Free some space, or check the disk. {_KEPT}",
+    "SQLITE_BUSY": f"is locked by another program. Close that program, and try again. {_KEPT}",
+    "SQLITE_LOCKED": f"is locked by another program. Close that program, and try again. {_KEPT}",
+    "SQLITE_CORRUPT": _DAMAGED,
+    "SQLITE_NOTADB": _DAMAGED,
+    "SQLITE_READONLY": "is read-only. Mend its permissions, or set WIREWORK_STORE to another place.",
+    "SQLITE_CANTOPEN": "cannot be opened. Check its folder and permissions, or set WIREWORK_STORE to another place.",
+}
+
+
+def explain(error: BaseException, place: str) -> StoreError:
+    # SQLAlchemy's own text quotes the statement's values, which are users' data.
+    cause = getattr(error, "orig", None) or error
+    name = "_".join(str(getattr(cause, "sqlite_errorname", "")).split("_")[:2])
+    said = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
+    return StoreError(f"The run database {place} {_CAUSES.get(name) or f'cannot be used: {said}. {_KEPT}'}")
+
+
+def damaged(place: str) -> StoreError:
+    return StoreError(f"The run database {place} {_DAMAGED}")
+
+
+def too_new(place: str, revision: str) -> StoreError:
+    return StoreError(
+        f"The run database {place} was written by a newer version of Wirework (format {revision}). "
+        "It was left as it is. Upgrade Wirework to use it."
+    )

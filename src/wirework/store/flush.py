@@ -1,0 +1,137 @@
+"""One transaction that writes for many runs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, func, insert, select, update
+
+from wirework.engine.storage import FlowCopy, Secrets
+from wirework.store import rows
+from wirework.store.holding import Ending, Holding
+from wirework.store.presence import Presence
+from wirework.store.schema import batches, flow_copies, memories, runs
+
+_INSERT_RUNS, _INSERT_BATCHES, _INSERT_MEMORIES = insert(runs), insert(batches), insert(memories)
+_UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))
+_OWNED = select(runs.c.id, runs.c.fence, runs.c.cancel_wanted).where(runs.c.holder == bindparam("holder"))
+_HAS_COPY = select(flow_copies.c.digest).where(flow_copies.c.digest == bindparam("digest"))
+_LAST_TICKET = select(func.max(runs.c.ticket)).where(runs.c.session_key == bindparam("key"))
+_IN_LINE = select(runs.c.id, runs.c.session_key, runs.c.holder, runs.c.ticket).where(runs.c.holder.is_not(None))
+
+
+@dataclass(slots=True)
+class Write:
+    """What one run had ready when the flush began."""
+
+    holding: Holding
+    ending: Ending | None
+    batch: dict[str, Any] | None
+
+    @classmethod
+    def take(cls, holding: Holding) -> "Write":
+        # The ending is read first, so that every entry before it is in the batch.
+        ending, holding.ending = holding.ending, None
+        entries = holding.take_unwritten()
+        return cls(holding, ending, holding.batches.row(entries, holding.secrets.masker) if entries else None)
+
+
+class Flush:
+    """Its lists say what to tell the runs, once the transaction has been committed."""
+
+    def __init__(self, connection: Connection, presence: Presence) -> None:
+        self._connection = connection
+        self._presence = presence
+        self.lost: list[Holding] = []
+        self.cancelled: list[Holding] = []
+        self.released: list[Holding] = []
+        self.admitted: list[Holding] = []
+
+    def write(self, writes: Sequence[Write]) -> None:
+        new = [write for write in writes if write.holding.admission is not None]
+        known = self._still_ours([write for write in writes if write.holding.admission is None])
+        self._insert_runs(new)
+        self._many(_INSERT_BATCHES, [write.batch for write in (*new, *known) if write.batch is not None])
+        endings = [(write.holding, write.ending) for write in known if write.ending and not self._goes_on(write)]
+        self._many(_UPDATE_RUN, [{"run_id": holding.info.run_id} | self._end(holding, end) for holding, end in endings])
+        self._many(_INSERT_MEMORIES, [row for write in (*new, *known) for row in _memory_rows(write)])
+
+    def admit(self, queued: Sequence[Holding]) -> None:
+        """A session's turn goes to the first in line whose process is still there."""
+        if not queued:
+            return
+        with_session = (row for row in self._connection.execute(_IN_LINE) if row.ticket is not None)
+        in_line = sorted(with_session, key=lambda row: row.ticket)
+        alive = {holder for holder in {row.holder for row in in_line} if self._presence.is_alive(holder)}
+        firsts = set({row.session_key: row.id for row in reversed(in_line) if row.holder in alive}.values())
+        self.admitted = [holding for holding in queued if holding.info.run_id in firsts]
+        self._many(_UPDATE_RUN, [{"run_id": holding.info.run_id, "status": "running"} for holding in self.admitted])
+
+    def _many(self, statement: Any, values: list[dict[str, Any]]) -> None:
+        if values:
+            self._connection.execute(statement, values)
+
+    def _still_ours(self, writes: list[Write]) -> list[Write]:
+        if not writes:
+            return []
+        found = self._connection.execute(_OWNED.with_for_update(), {"holder": self._presence.name})
+        owned = {(row.id, row.fence): row.cancel_wanted for row in found}
+        ours = []
+        for write in writes:
+            is_cancelled = owned.get((write.holding.info.run_id, write.holding.fence))
+            if is_cancelled is None:
+                self.lost.append(write.holding)
+                continue
+            ours.append(write)
+            if is_cancelled:
+                self.cancelled.append(write.holding)
+        return ours
+
+    def _insert_runs(self, writes: list[Write]) -> None:
+        for copy, secrets in {
+            w.holding.info.copy.digest: (w.holding.info.copy, w.holding.secrets) for w in writes
+        }.values():
+            keep_copy(self._connection, copy, secrets)
+        made = []
+        for write in writes:
+            holding = write.holding
+            assert holding.admission is not None
+            row = rows.new_run(holding.info, holding.admission, self._presence.name, holding.secrets.masker)
+            made.append(row if write.ending is None else row | self._end(holding, write.ending))
+        give_tickets(self._connection, made)
+        self._many(_INSERT_RUNS, made)
+
+    def _goes_on(self, write: Write) -> bool:
+        """A run does not pause on a question that was answered while it ran, nor after it was cancelled."""
+        holding = write.holding
+        assert write.ending is not None
+        if write.ending.outcome.status != "paused":
+            return False
+        asked = {ask.id for ask in write.ending.outcome.pending}
+        late = rows.read_answers(self._connection, holding.info.run_id, holding.secrets.reveal, asked)
+        holding.late_answers = late if late or holding in self.cancelled else None
+        return holding.late_answers is not None
+
+    def _end(self, holding: Holding, ending: Ending) -> dict[str, Any]:
+        self.released.append(holding)
+        return rows.ending(ending.outcome, ending.usage, holding.secrets.masker)
+
+
+def _memory_rows(write: Write) -> list[dict[str, Any]]:
+    key = write.holding.info.session_key
+    if key is None or write.ending is None:
+        return []
+    return rows.memory_rows(key, write.ending.memory, write.holding.secrets.masker)
+
+
+def keep_copy(connection: Connection, copy: FlowCopy, secrets: Secrets) -> None:
+    if connection.scalar(_HAS_COPY, {"digest": copy.digest}) is None:
+        connection.execute(insert(flow_copies), rows.copy_row(copy, secrets.masker))
+
+
+def give_tickets(connection: Connection, made: Iterable[dict[str, Any]]) -> None:
+    """Put each run that has a session at the back of that session's line."""
+    last: dict[str, int] = {}
+    for row in made:
+        if (key := row["session_key"]) is not None:
+            row["ticket"] = last[key] = (last.get(key) or connection.scalar(_LAST_TICKET, {"key": key}) or 0) + 1

@@ -1,0 +1,108 @@
+"""The tables, as the newest migration leaves them.
+
+A column of users' text holds UTF-8 JSON with `***` for each secret; its `_marks` column says how to put them back.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
+
+VERSION_TABLE = "wirework_version"
+REVISIONS = ("0001",)
+"""Oldest first. Knowing them saves importing Alembic when the database is up to date."""
+
+metadata = MetaData()
+
+flow_copies = Table(
+    "wirework_flow_copies",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("copy", LargeBinary, nullable=False),
+    Column("copy_marks", Text),
+)
+
+runs = Table(
+    "wirework_runs",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("flow", String, nullable=False),
+    Column("flow_copy", String, ForeignKey(flow_copies.c.digest), nullable=False),
+    Column("user_name", String),
+    Column("session", String),
+    Column("session_key", String),
+    # The order of a session's turns.
+    Column("ticket", BigInteger),
+    Column("status", String, nullable=False),
+    Column("started", Double, nullable=False),
+    Column("finished", Double),
+    Column("request", LargeBinary, nullable=False),
+    Column("request_marks", Text),
+    Column("outcome", LargeBinary),
+    Column("outcome_marks", Text),
+    Column("prompt_tokens", BigInteger, nullable=False),
+    Column("completion_tokens", BigInteger, nullable=False),
+    Column("cost", Double),
+    Column("holder", String),
+    # Rises with each new holder, so that a write from an earlier one is refused.
+    Column("fence", BigInteger, nullable=False),
+    Column("cancel_wanted", Boolean, nullable=False),
+    Column("by_server", Boolean, nullable=False),
+    Column("restarts", Integer, nullable=False),
+    Column("admission_key", String),
+    Column("fingerprint", String),
+)
+Index("wirework_runs_by_start", runs.c.started, runs.c.id)
+Index("wirework_runs_by_status", runs.c.status, runs.c.finished)
+for _name, _columns, _is_unique in (
+    ("holder", [runs.c.holder], False),
+    ("session", [runs.c.session_key, runs.c.ticket], False),
+    ("admission", [runs.c.admission_key, runs.c.flow], True),
+):
+    _is_set = _columns[0].is_not(None)
+    Index(f"wirework_runs_by_{_name}", *_columns, unique=_is_unique, sqlite_where=_is_set, postgresql_where=_is_set)
+
+batches = Table(
+    "wirework_batches",
+    metadata,
+    Column("run_id", String, ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("outline", LargeBinary, nullable=False),
+    Column("contents", LargeBinary, nullable=False),
+    Column("contents_marks", Text),
+)
+
+answers = Table(
+    "wirework_answers",
+    metadata,
+    Column("run_id", String, ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("question", String, primary_key=True),
+    Column("answer", LargeBinary, nullable=False),
+    Column("answer_marks", Text),
+    Column("answered", Double, nullable=False),
+)
+
+memories = Table(
+    "wirework_memories",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("session_key", String, nullable=False),
+    Column("flow", String, nullable=False),
+    Column("user_name", String),
+    Column("session", String, nullable=False),
+    Column("owner", String, nullable=False),
+    Column("entry", LargeBinary, nullable=False),
+    Column("entry_marks", Text),
+    Column("written", Double, nullable=False),
+)
+Index("wirework_memories_by_owner", memories.c.session_key, memories.c.owner, memories.c.id)
