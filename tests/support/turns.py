@@ -9,6 +9,7 @@ from wirework.engine.journal import MemoryJournal, Step
 from wirework.engine.run import Run
 from wirework.engine.storage import Request, RunInfo
 from wirework.engine.turn import run_turn
+from wirework.runtime.secrets import RunSecrets
 from wirework.runtime.services import ProjectServices
 from wirework.sdk.context import Turn
 
@@ -53,11 +54,13 @@ class Journalled:
         self.events = []
 
     async def play(self):
-        project, info = self.flow._project, RunInfo("run", "flow", time.time(), Request("hi", {}))
-        services = ProjectServices(project.root, project.settings, project.variables, project.store, info)
+        loaded, runs = self.flow._loaded, self.flow._runs
+        info = RunInfo("run", "flow", time.time(), Request("hi", {}), loaded.copy)
+        secrets = RunSecrets(runs.project.settings, runs.project.variables)
+        services = ProjectServices(runs.project, runs.store, info, secrets)
         self.run = Run(services, MemoryJournal(self.entries), info.started)
         self.run.listeners.append(self.events.append)
-        return await run_turn(self.flow._plan, Turn("hi", {}, None, None, "run", "now"), self.run)
+        return await run_turn(loaded.plan, Turn("hi", {}, None, None, "run", "now"), self.run)
 
     async def answer(self, pending, approved=True, **more):
         self.entries.append(Step("answer", pending.id, {"approved": approved, **more}))

@@ -63,7 +63,7 @@ class Document:
     name: str | None = None
     description: str | None = None
     triggers: tuple[Mapping[str, Any], ...] = ()
-    text: str | None = None
-    """The text that it was read from, if any."""
     broken_ids: frozenset[str] = frozenset()
     """Ids of nodes that were reported as malformed and left out, so that wires to them are not reported too."""
+    text: str | None = None
+    """The text that it was read from, if any."""
