@@ -24,5 +24,6 @@ BUILTIN_NODES: dict[str, str] = {
     "for_each": "wirework.nodes.control.for_each:ForEach",
     "repeat": "wirework.nodes.control.repeat:Repeat",
     "subflow": "wirework.nodes.control.subflow:Subflow",
+    "http": "wirework.nodes.actions.http:Http",
     "mcp": "wirework.nodes.tools.mcp:Mcp",
 }

@@ -51,21 +51,35 @@ async def fetch(
     host_is_written: bool = False,
     timeout: float | None = None,
     most_bytes: int = limits.VALUE_BYTES,
+    follow_redirects: bool = True,
+    redirected_from: str | None = None,
 ) -> Fetched:
-    """The answer, whatever its status. `host_is_written` says that the flow's author wrote the host, not run data."""
+    """The answer, whatever its status. `host_is_written` says that the flow's author wrote the host, not run data.
+
+    With `redirected_from`, the headers and the trust were meant for that URL, and carry over as in any redirect.
+    """
     request = _request(method, url, headers or {}, body)
+    if redirected_from is not None:
+        host_is_written &= _redirect(httpx2.URL(redirected_from), request)
     host = request.url.host
     try:
         async with asyncio.timeout(timeout):
-            return await _follow(request, allow_hosts, host_is_written, most_bytes)
+            return await _follow(request, allow_hosts, host_is_written, most_bytes, follow_redirects)
     except TimeoutError:
         raise Unanswered("timeout", f'The host "{host}" did not finish its answer in time.') from None
+
+
+async def prepare(url: str, *, host_is_written: bool) -> None:
+    """Do what is slow or can fail before anything is sent, ahead of a side effect."""
+    _request("GET", url, {}, None)
+    await client_for(only_public=not host_is_written)
 
 
 def _request(method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> httpx2.Request:
     try:
         merged = _USUAL_HEADERS | {name.lower(): value for name, value in headers.items()}
-        request = httpx2.Request(method, url.strip(), headers=merged, content=body)
+        encoded = {name.encode(): value.encode() for name, value in merged.items()}
+        request = httpx2.Request(method, url.strip(), headers=encoded, content=body)
         _check_url(request.url)
     except (httpx2.InvalidURL, ValueError) as error:
         raise NodeError("http-error", f"The URL or a header is not valid: {error}") from None
@@ -79,13 +93,16 @@ def _check_url(url: httpx2.URL) -> None:
         raise NodeError("http-error", f"The URL's port, {url.port}, is not between 0 and 65535.")
 
 
-async def _follow(request: httpx2.Request, allow_hosts: Sequence[str], is_written: bool, most_bytes: int) -> Fetched:
+async def _follow(
+    request: httpx2.Request, allow_hosts: Sequence[str], is_written: bool, most_bytes: int, follows: bool
+) -> Fetched:
     for hop in range(MOST_REDIRECTS + 1):
         url = request.url
         try:
             _check_url(url)
             port = url.port or (443 if url.scheme == "https" else 80)
-            outcome = await _send(request, is_written or is_allowed(url.host, port, allow_hosts), most_bytes)
+            is_trusted = is_written or is_allowed(url.host, port, allow_hosts)
+            outcome = await _send(request, is_trusted, most_bytes, follows)
         except NodeError as error:
             if hop:
                 raise Unanswered(error.code, f"After a redirect: {error.message}") from None
@@ -93,12 +110,16 @@ async def _follow(request: httpx2.Request, allow_hosts: Sequence[str], is_writte
         if isinstance(outcome, Fetched):
             return outcome
         request = outcome
-        # Where a server sends us is run data.
-        is_written = is_written and request.url.host == url.host
-        if not _keeps_credentials(url, request.url):
-            for name in set(request.headers) - _HARMLESS_HEADERS:
-                del request.headers[name]
+        is_written &= _redirect(url, request)
     raise Unanswered("http-error", f'The host "{url.host}" redirected more than {MOST_REDIRECTS} times.')
+
+
+def _redirect(old: httpx2.URL, request: httpx2.Request) -> bool:
+    """Drop what must not travel on, and tell whether the host is the same. Where a server sends us is run data."""
+    if not _keeps_credentials(old, request.url):
+        for name in set(request.headers) - _HARMLESS_HEADERS:
+            del request.headers[name]
+    return request.url.host == old.host
 
 
 def _keeps_credentials(old: httpx2.URL, new: httpx2.URL) -> bool:
@@ -107,13 +128,13 @@ def _keeps_credentials(old: httpx2.URL, new: httpx2.URL) -> bool:
     return (old.host, old.port) == (new.host, new.port) and (old.scheme == new.scheme or is_upgrade)
 
 
-async def _send(request: httpx2.Request, is_trusted: bool, most_bytes: int) -> Fetched | httpx2.Request:
+async def _send(request: httpx2.Request, is_trusted: bool, most_bytes: int, follows: bool) -> Fetched | httpx2.Request:
     """The answer, or the request that it redirects to."""
     client, host = await client_for(only_public=not is_trusted), request.url.host
     request.extensions["timeout"] = client.timeout.as_dict()
     try:
         async with contextlib.aclosing(await client.send(request, stream=True)) as response:
-            if response.next_request is not None:
+            if follows and response.next_request is not None:
                 return response.next_request
             body = await _read(response, most_bytes)
             return Fetched(str(request.url), response.status_code, dict(response.headers), body)

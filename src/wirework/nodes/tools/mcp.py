@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from wirework.agents.tools.base import safe_name
 from wirework.agents.tools.mcp.servers import LocalServer, Pairs, RemoteServer, Server
 from wirework.agents.tools.mcp.source import McpTools
 from wirework.core.errors import NodeError
-from wirework.core.rendered import RenderedText
 from wirework.core.values import text_of
 from wirework.nodes.tools.common import APPROVAL, INCLUDE, REPEATABLE, tools_output
 from wirework.sdk.context import ClusterContext, Context
@@ -17,10 +16,9 @@ from wirework.sdk.ports import FieldDefinition, UISchema
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import FieldProblem, KnownFields
 from wirework.web.addresses import is_allowed
+from wirework.web.credentials import INLINE_REMEDY, has_password, is_credential
+from wirework.web.urls import build_url, is_web_address
 
-_CREDENTIAL = re.compile(r"(^|[-_])(authorization|cookie|(api)?key|token|secret|passw(or)?d|pat)$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/@:\s]*:[^/@\s]+@")
-_PAST_THE_HOST = re.compile(r"://[^/?#]+[/?#]")
 _NAMES = {"env": re.compile(r"[^=\0]+"), "headers": re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")}
 _VALUES = {"env": re.compile(r"[^\0]*"), "headers": re.compile(r"\s*[\t -~]*\s*")}
 _BELONGS_TO = {"args": "command", "env": "command", "headers": "url"}
@@ -80,21 +78,11 @@ def _server(config: Mapping[str, Any], context: Context) -> Server:
         args = tuple(text_of(arg) for arg in config["args"] or ())
         return LocalServer(config["command"].strip(), args, _pairs(config["env"]), context.services.root)
     headers = tuple((name, value.strip()) for name, value in _pairs(config["headers"]))
-    url, host_is_data = _address(config["url"])
+    url, host_is_data = build_url(config["url"])
     parts = urlsplit(url)
     port = parts.port or (443 if parts.scheme == "https" else 80)
     is_named = is_allowed(parts.hostname or "", port, context.services.settings.allow_hosts)
     return RemoteServer(url, headers, must_be_public=host_is_data and not is_named)
-
-
-def _address(rendered: RenderedText) -> tuple[str, bool]:
-    """The URL, and whether run data had a say in its host. Past the host, run data stays one value."""
-    url, host_is_data = "", False
-    for text, origin in rendered.pieces:
-        is_past_the_host = _PAST_THE_HOST.search(url) is not None
-        host_is_data = host_is_data or (origin == "data" and not is_past_the_host)
-        url += quote(text, safe="") if origin == "data" and is_past_the_host else text
-    return url.strip(), host_is_data
 
 
 def _pairs(values: Mapping[str, Any] | None) -> Pairs:
@@ -118,7 +106,7 @@ def _shape_problems(fields: Mapping[str, Any]) -> Iterator[FieldProblem]:
     """No message shows a value, which could be a credential."""
     if "command" in fields and (not fields["command"].strip() or "\0" in fields["command"]):
         yield FieldProblem("command", 'The field "command" must name a program, such as uvx.')
-    if "url" in fields and not _is_web_address(fields["url"]):
+    if "url" in fields and not is_web_address(fields["url"]):
         yield FieldProblem("url", 'The field "url" must be a whole address, such as https://example.com/mcp.')
     for field in ("args", "include"):
         for position, item in enumerate(fields.get(field, ()), 1):
@@ -133,20 +121,11 @@ def _shape_problems(fields: Mapping[str, Any]) -> Iterator[FieldProblem]:
                 yield FieldProblem(field, f'The value of "{name}" in "{field}" must be {rule}.')
 
 
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url.strip())
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
 def _inline_secrets(fields: Mapping[str, Any]) -> Iterator[FieldProblem]:
-    remedy = 'which would be committed with the flow. Put it in .env, and write "{{secrets.NAME}}" here.'
     for field in ("env", "headers"):
         for name, value in fields.get(field, {}).items():
-            if value and (_CREDENTIAL.search(name) or _URL_PASSWORD.search(str(value))):
-                yield FieldProblem(field, f'"{name}" in "{field}" holds a credential, {remedy}', "inline-secret")
+            if is_credential(name, value):
+                yield FieldProblem(field, f'"{name}" in "{field}" holds a credential, {INLINE_REMEDY}', "inline-secret")
     for field in ("url", "args"):
-        if _URL_PASSWORD.search(str(fields.get(field))):
-            yield FieldProblem(field, f'The field "{field}" holds a password, {remedy}', "inline-secret")
+        if has_password(str(fields.get(field))):
+            yield FieldProblem(field, f'The field "{field}" holds a password, {INLINE_REMEDY}', "inline-secret")

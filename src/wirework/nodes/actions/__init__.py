@@ -1,0 +1,1 @@
+"""Nodes that act in the outside world."""

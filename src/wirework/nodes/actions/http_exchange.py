@@ -1,0 +1,123 @@
+"""Makes the HTTP node's request once in a run. It loads the HTTP client, so import it on first use."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from wirework.core.errors import NodeError, OutcomeUnknown
+from wirework.core.messages import StandardMessage
+from wirework.core.values import parse_json
+from wirework.nodes.actions.excerpts import excerpt
+from wirework.sdk.context import Context
+from wirework.web.fetch import Fetched, Unanswered, fetch, prepare
+from wirework.web.text import decode_body, media_type
+from wirework.web.urls import without_login
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    context: Context
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None
+    host_is_written: bool
+
+    async def as_step(self) -> dict[str, Any]:
+        async def work() -> dict[str, Any]:
+            return self._answer(self._succeeded(await self._fetch(follow_redirects=True)))
+
+        return await self.context.step("request", work)
+
+    async def as_side_effect(self, shown: dict[str, Any]) -> dict[str, Any]:
+        await prepare(self.url, host_is_written=self.host_is_written)
+        value = {"method": self.method, "url": without_login(self.url), **shown}
+        result = await self.context.side_effect("send", self._send, description=f"the {self._name}", value=value)
+        # After either of the first two the request is never sent again. The last two may come from a person.
+        match result:
+            case {"$see_other": str(location)}:
+                return await self.context.step("result", lambda: self._see_other(location))
+            case {"$unusable": [str(code), str(message)]}:
+                raise NodeError(code, message)
+            case dict():
+                return result
+            case _:
+                return {"status": 200, "headers": {}, "response": result}
+
+    @property
+    def _name(self) -> str:
+        return f"{self.method} request to {without_login(self.url).partition('?')[0]}"
+
+    async def _fetch(self, *, follow_redirects: bool) -> Fetched:
+        return await fetch(
+            self.url,
+            method=self.method,
+            headers=self.headers,
+            body=self.body,
+            allow_hosts=self.context.services.settings.allow_hosts,
+            host_is_written=self.host_is_written,
+            follow_redirects=follow_redirects,
+        )
+
+    async def _send(self) -> Any:
+        try:
+            fetched = self._succeeded(await self._fetch(follow_redirects=False))
+        except Unanswered as error:
+            if error.code == "limit-exceeded":
+                return self._unusable(error)
+            self.context.log(error.message)
+            raise OutcomeUnknown from None
+        location = fetched.headers.get("location")
+        if location and fetched.status in (302, 303):
+            return {"$see_other": location}
+        if location and fetched.status in (301, 307, 308):
+            message = f'It was redirected ({fetched.status}) to {location}. If that is right, put it in "url".'
+            return self._unusable(NodeError("http-error", message))
+        try:
+            return self._answer(fetched)
+        except NodeError as error:
+            return self._unusable(error)
+
+    def _unusable(self, error: NodeError) -> dict[str, Any]:
+        return {"$unusable": [error.code, f"The {self._name} was sent, and is not repeated. {error.message}"]}
+
+    async def _see_other(self, location: str) -> dict[str, Any]:
+        """A step of its own, so that a retry fetches the result again and leaves the request alone."""
+        try:
+            fetched = await fetch(
+                urljoin(self.url, location),
+                headers={name: value for name, value in self.headers.items() if name not in ("content-type", "host")},
+                allow_hosts=self.context.services.settings.allow_hosts,
+                host_is_written=self.host_is_written,
+                redirected_from=self.url,
+            )
+            return self._answer(self._succeeded(fetched))
+        except NodeError as error:
+            note = "The request was sent and is not repeated, but the page that it redirects to failed."
+            raise NodeError(error.code, f"{note} {error.message}") from None
+
+    def _succeeded(self, fetched: Fetched) -> Fetched:
+        if fetched.status < 400:
+            return fetched
+        said = ""
+        with contextlib.suppress(NodeError):
+            said = excerpt(decode_body(fetched.body, fetched.headers.get("content-type", "")))
+        host = urlsplit(fetched.url).hostname
+        raise NodeError("http-error", f'The host "{host}" answered {fetched.status}{f": {said}" if said else "."}')
+
+    def _answer(self, fetched: Fetched) -> dict[str, Any]:
+        content_type = fetched.headers.get("content-type", "")
+        response = _parsed(decode_body(fetched.body, content_type), media_type(content_type))
+        answer = {"status": fetched.status, "headers": fetched.headers, "response": response}
+        # Held to the limits here, where a failure can still say that the request was sent.
+        StandardMessage.of(answer)
+        return answer
+
+
+def _parsed(text: str, kind: str) -> Any:
+    """Many services mislabel JSON, so an object or a list is parsed under any type. Plain text such as 007 is not."""
+    if kind.endswith("json") or text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError):
+            return parse_json(text)
+    return text
