@@ -1,8 +1,11 @@
 """A turn's events and result, as the terminal shows them."""
 
+from pathlib import Path
 from typing import Any
 
 from wirework.cli.progress import Progress
+from wirework.cli.projects import command_line
+from wirework.cli.questions import show_questions
 from wirework.cli.reply import StreamedReply
 from wirework.cli.terminal import Terminal
 from wirework.runtime.result import Result
@@ -11,9 +14,11 @@ from wirework.runtime.result import Result
 class TurnDisplay:
     """The reply and the progress take turns, as they share a screen. A pipe gets only the final reply."""
 
-    def __init__(self, out: Terminal, *, as_json: bool = False) -> None:
+    def __init__(self, out: Terminal, root: Path, *, as_json: bool = False, shows_pause: bool = True) -> None:
+        self._root = root
+        self._shows_pause = shows_pause
         self._out = out
-        self._as_json = as_json
+        self.as_json = as_json
         self._reply = StreamedReply(out) if out.shows_answers and not as_json else None
         self._progress = _progress_for(out)
         self._writer: str | None = None
@@ -39,7 +44,9 @@ class TurnDisplay:
         self._say_logs()
 
     def finish(self, result: Result) -> None:
-        if self._as_json:
+        if result.status == "paused" and not self._shows_pause:
+            return
+        if self.as_json:
             self._out.answer_json(result.to_dict())
         elif result.status in ("completed", "paused"):
             if self._reply is None:
@@ -77,11 +84,12 @@ class TurnDisplay:
         if result.status == "cancelled":
             out.say(("Cancelled.", "yellow"))
         elif result.status == "paused":
-            waiting = ", ".join(f'"{pending["node"]}"' for pending in result.pending)
-            out.say(("Paused", "yellow"), f": run {result.run_id} waits for an answer at {waiting}.")
+            show_questions(out.say, self._root, result.run_id, result.pending)
         elif error := result.error:
             place = f'Node "{error["node"]}"' if error["node"] else "The turn"
             out.error(error["code"], f"{place} failed: {error['message']}")
+        if result.status in ("failed", "interrupted"):
+            out.say((f"To go on from where it stopped: {command_line(self._root, 'resume', result.run_id)}", "dim"))
 
 
 def _progress_for(out: Terminal) -> Progress:

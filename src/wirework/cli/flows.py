@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NoReturn
 
 import typer
 
@@ -10,14 +11,11 @@ from wirework.cli import status
 from wirework.cli.problems import show_problems, verdict
 from wirework.cli.terminal import terminal
 from wirework.core.problems import FlowError, Problem, suggest
-from wirework.runtime.flow import Flow
-from wirework.runtime.loading import load_file
+from wirework.runtime.loading import LoadedFlow, load_file
 from wirework.runtime.project import FLOW_ENDINGS, Project, flow_files, project_root
-from wirework.runtime.runs import Runs
-from wirework.runtime.stores import expire_runs, open_store
 
 
-def load_flow(typed: str, *, as_json: bool = False) -> Flow:
+def load_flow(typed: str, *, as_json: bool = False) -> tuple[Project, LoadedFlow]:
     """The flow, with its warnings shown. For an invalid one, the command ends as `check` would."""
     path = Path(typed)
     root = Path()
@@ -28,16 +26,21 @@ def load_flow(typed: str, *, as_json: bool = False) -> Flow:
         project = Project.of_flow(path)
         loaded = load_file(project, path)
     except FlowError as error:
-        verdict(_from_here(error.problems, root), as_json=as_json)
-        raise typer.Exit(status.INVALID) from None
+        refuse(error, root, as_json=as_json)
     show_problems(terminal(), _from_here(loaded.warnings, root))
-    return Flow(loaded, open_runs(project))
+    return project, loaded
 
 
-def open_runs(project: Project) -> Runs:
-    store = open_store(project)
-    expire_runs(store, project)
-    return Runs(project, store)
+def refuse(error: FlowError, root: Path, *, as_json: bool = False, stored_in: str | None = None) -> NoReturn:
+    """End the command as `check` would. `stored_in` is the run, if the problems are in its copy of a flow."""
+    if stored_in is not None:
+        terminal().say(
+            f"Run {stored_in} keeps its flow as it was when it began, and that no longer compiles. "
+            "The run is unchanged. Restore the custom nodes and settings that it needs, and try again.\n"
+        )
+    # The file may have been edited since the copy was made, so its lines would be the wrong ones.
+    verdict(_from_here(error.problems, root), as_json=as_json, quotes=stored_in is None)
+    raise typer.Exit(status.INVALID) from None
 
 
 def check_paths(typed: Iterable[str]) -> tuple[int, list[Problem]]:

@@ -1,4 +1,4 @@
-"""A turn's message and data, from arguments and from standard input."""
+"""A turn's message, and JSON, from arguments and from standard input."""
 
 import codecs
 import io
@@ -30,17 +30,15 @@ def read_message(typed: str | None) -> str:
         raise _not_text() from None
 
 
-def read_data(typed: str | None) -> Any:
-    text = checked_text(typed, "--data")
-    if text is None:
-        return None
+def read_json(typed: str, name: str, example: str) -> Any:
+    text = checked_text(typed, name) or ""
     try:
         return parse_json(text.removeprefix("\ufeff"))
     except NodeError as error:
-        raise CallError(f"--data: {error.message}", error.code) from None
+        raise CallError(f"{name}: {error.message}", error.code) from None
     except ValueError as error:
         cause = f"{error.msg} at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-        raise CallError(f"""--data is not JSON: {cause}. Write it like --data '{{"order": 42}}'.""") from None
+        raise CallError(f"{name} is not JSON: {cause}. Write it like {example}.") from None
 
 
 def piped_lines() -> Iterator[str]:

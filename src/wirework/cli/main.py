@@ -8,16 +8,22 @@ from typing import Annotated, NoReturn
 import typer
 
 from wirework.cli import status
+from wirework.cli.commands.approve import approve
+from wirework.cli.commands.cancel import cancel
 from wirework.cli.commands.chat import chat
 from wirework.cli.commands.check import check
 from wirework.cli.commands.init import init
+from wirework.cli.commands.prune import prune
+from wirework.cli.commands.resume import resume
 from wirework.cli.commands.run import run
+from wirework.cli.commands.runs import runs
+from wirework.cli.commands.serve import serve
 from wirework.cli.signals import raise_terminated
 from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
 from wirework.core.errors import StoreError
 
-COMMANDS = (init, check, run, chat)
+COMMANDS = (init, check, run, chat, runs, approve, resume, cancel, prune, serve)
 
 _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
 
@@ -59,6 +65,15 @@ def _dispatch(arguments: list[str]) -> int:
         _require_current_folder()
         ended = typer.main.get_command(app).main(arguments, prog_name="wirework", standalone_mode=False)
     except CallError as error:
+        _report(error.code, error.message, arguments)
+        return status.INVALID
+    except ValueError as error:
+        # Imported here, as a command that runs nothing would pay for the engine.
+        from wirework.engine.run_states import RunRefused
+        from wirework.runtime.request import RequestError
+
+        if not isinstance(error, RequestError | RunRefused):
+            raise
         _report(error.code, error.message, arguments)
         return status.INVALID
     except StoreError as error:

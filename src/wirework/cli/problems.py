@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wirework.cli.terminal import Style, Terminal, terminal
+from wirework.cli.wording import count
 from wirework.core import limits
 from wirework.core.errors import NodeError
 from wirework.core.problems import Problem, has_errors
@@ -19,15 +20,15 @@ _CREDENTIAL = re.compile(
 )
 
 
-def verdict(problems: Sequence[Problem], *, as_json: bool, flows: int = 1) -> None:
+def verdict(problems: Sequence[Problem], *, as_json: bool, flows: int = 1, quotes: bool = True) -> None:
     """What `check` prints."""
     out = terminal()
     if as_json:
         out.answer_json({"valid": not has_errors(problems), "problems": problems})
         return
-    show_problems(out, problems)
+    show_problems(out, problems, quotes=quotes)
     errors = sum(problem.severity == "error" for problem in problems)
-    counts = [_count(n, noun) for n, noun in ((errors, "error"), (len(problems) - errors, "warning")) if n]
+    counts = [count(n, noun) for n, noun in ((errors, "error"), (len(problems) - errors, "warning")) if n]
     if errors:
         out.say((f"Found {' and '.join(counts)}.", "red"))
     else:
@@ -35,7 +36,7 @@ def verdict(problems: Sequence[Problem], *, as_json: bool, flows: int = 1) -> No
         out.say((", with ".join([valid, *counts]) + ".", "green"))
 
 
-def show_problems(out: Terminal, problems: Sequence[Problem]) -> None:
+def show_problems(out: Terminal, problems: Sequence[Problem], *, quotes: bool = True) -> None:
     secret_lines = {(problem.file, problem.line) for problem in problems if problem.code == "inline-secret"}
     lines_of = functools.cache(_lines_of)
     for problem in problems:
@@ -43,7 +44,7 @@ def show_problems(out: Terminal, problems: Sequence[Problem]) -> None:
         place = ":".join(str(part) for part in (problem.file, problem.line) if part is not None)
         label = f"{problem.severity}[{problem.code}]"
         out.say((f"{place}: " if place else "", "bold"), (label, style), f": {problem.message}")
-        if problem.file and problem.line and (problem.file, problem.line) not in secret_lines:
+        if quotes and problem.file and problem.line and (problem.file, problem.line) not in secret_lines:
             for source in lines_of(problem.file)[problem.line - 1 : problem.line]:
                 _quote(out, problem.line, source)
         out.say()
@@ -66,7 +67,3 @@ def _lines_of(file: str) -> list[str]:
         return read_text(path, limits.FILE_BYTES).split("\n")
     except (OSError, RuntimeError, TextError, NodeError):
         return []
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

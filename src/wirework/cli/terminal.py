@@ -12,6 +12,7 @@ from typing import Any, Literal
 Style = Literal["bold", "dim", "red", "yellow", "green", "blue"]
 Part = str | tuple[str, Style]
 
+_COLUMNS_OF_A_PIPE = 120
 _STYLE_CODES = {"bold": "1", "dim": "2", "red": "1;31", "yellow": "1;33", "green": "32", "blue": "34"}
 # Beside the control characters: the overrides that make text read in another order than it has.
 _UNSAFE = "\x7f-\x9f\u202d\u202e"
@@ -48,8 +49,11 @@ class Terminal:
 
     def answer(self, text: str) -> None:
         """Write to standard output: exactly, unless it is a terminal."""
+        self._write(harmless(text) if self.shows_answers else text)
+
+    def _write(self, text: str) -> None:
         try:
-            self._answers.write((harmless(text) if self.shows_answers else text).encode("utf-8", "replace"))
+            self._answers.write(text.encode("utf-8", "replace"))
             self._answers.flush()
         except OSError as error:
             _discard(self._answers.fileno())
@@ -59,12 +63,22 @@ class Terminal:
         text = json.dumps(value, ensure_ascii=False, indent=2 if self.shows_answers else None)
         self.answer(_UNESCAPED_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
 
+    def show(self, *parts: Part) -> None:
+        """Write a line of a report to standard output."""
+        has_colour = self.has_colour and self.shows_answers
+        self._write("".join(_styled(part, has_colour) for part in parts) + "\n")
+
+    @property
+    def columns(self) -> int:
+        width = os.get_terminal_size(self._answers.fileno()).columns if self.shows_answers else 0
+        return width or _COLUMNS_OF_A_PIPE
+
     def say(self, *parts: Part) -> None:
         """Write a line to standard error."""
         if sys.stderr is None:
             return
         try:
-            sys.stderr.write("".join(map(self._styled, parts)) + "\n")
+            sys.stderr.write("".join(_styled(part, self.has_colour) for part in parts) + "\n")
         except OSError:
             # With nowhere left to complain, the turn still deserves to finish.
             _discard(1)
@@ -73,11 +87,12 @@ class Terminal:
     def error(self, code: str, message: str) -> None:
         self.say((f"error[{code}]", "red"), f": {message}")
 
-    def _styled(self, part: Part) -> str:
-        if isinstance(part, str):
-            return harmless(part)
-        text, style = part
-        return f"\x1b[{_STYLE_CODES[style]}m{harmless(text)}\x1b[0m" if self.has_colour else harmless(text)
+
+def _styled(part: Part, has_colour: bool) -> str:
+    if isinstance(part, str):
+        return harmless(part)
+    text, style = part
+    return f"\x1b[{_STYLE_CODES[style]}m{harmless(text)}\x1b[0m" if has_colour else harmless(text)
 
 
 @functools.cache

@@ -1,14 +1,20 @@
-"""Running one turn from the terminal."""
+"""Running one turn from the terminal, from its start or from where it stopped."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple
 
+from wirework.cli import status
 from wirework.cli.display import TurnDisplay
-from wirework.cli.signals import cancel_on_signal
-from wirework.cli.status import CallError
-from wirework.runtime.flow import Flow
-from wirework.runtime.request import RequestError
+from wirework.cli.flows import refuse
+from wirework.cli.signals import cancel_on_signal, leave_soon
+from wirework.core.problems import FlowError
+from wirework.engine.storage import Answering, Request
+from wirework.runtime.active_run import ActiveRun
+from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.result import Result
+from wirework.runtime.runs import Runs
+from wirework.runtime.stream import EventStream
 
 
 class Ending(NamedTuple):
@@ -16,21 +22,53 @@ class Ending(NamedTuple):
     signals: list[int]
 
 
-async def take_turn(flow: Flow, display: TurnDisplay, message: str, **request: Any) -> Ending:
-    """Run and show a turn, which Ctrl-C and SIGTERM cancel. Raises CallError for a bad request."""
-    loop = asyncio.get_running_loop()
+class _NothingToPlay(Exception):
+    """The run has nothing left to do, or another process is playing it."""
+
+
+def exit_status_of(turn: Coroutine[Any, Any, Ending]) -> int:
+    """Play a command's only turn."""
+    with asyncio.Runner() as runner:
+        exit_status = status.of_run(runner.run(turn).result.status)
+        leave_soon(exit_status)
+    return exit_status
+
+
+async def take_turn(runs: Runs, flow: LoadedFlow, request: Request, display: TurnDisplay) -> Ending:
+    return await _show(lambda: runs.start(flow, request), display)
+
+
+async def go_on(runs: Runs, run_id: str, answering: Answering | None, display: TurnDisplay) -> Ending:
+    """Answer a run, or with no answer resume it."""
+
+    async def take_up() -> ActiveRun:
+        active = await runs.take_up(run_id, answering)
+        if active is None:
+            raise _NothingToPlay
+        return active
+
     try:
-        events = flow.stream(message, **request)
-        with cancel_on_signal(lambda: loop.call_soon_threadsafe(events.cancel), display.stop) as signals:
-            display.start()
-            try:
-                async for event in events:
-                    display.take(event)
-            finally:
-                display.stop()
-            result = events.result
-            assert result is not None, "a stream that has ended has a result"
-            display.finish(result)
-    except RequestError as error:
-        raise CallError(error.message, error.code) from None
+        return await _show(take_up, display)
+    except FlowError as error:
+        refuse(error, runs.project.root, as_json=display.as_json, stored_in=run_id)
+    except _NothingToPlay:
+        result = Result.of(await runs.settled(run_id))
+        display.finish(result)
+        return Ending(result, [])
+
+
+async def _show(start: Callable[[], Awaitable[ActiveRun]], display: TurnDisplay) -> Ending:
+    """Ctrl-C and SIGTERM cancel the run."""
+    loop = asyncio.get_running_loop()
+    events = EventStream(start)
+    with cancel_on_signal(lambda: loop.call_soon_threadsafe(events.cancel), display.stop) as signals:
+        display.start()
+        try:
+            async for event in events:
+                display.take(event)
+        finally:
+            display.stop()
+        result = events.result
+        assert result is not None, "a stream that has ended has a result"
+        display.finish(result)
     return Ending(result, signals)

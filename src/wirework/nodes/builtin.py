@@ -20,6 +20,7 @@ BUILTIN_NODES: dict[str, str] = {
     "note": "wirework.nodes.data.note:Note",
     "conditional": "wirework.nodes.control.conditional:Conditional",
     "switch": "wirework.nodes.control.switch:Switch",
+    "approval": "wirework.nodes.control.approval:Approval",
     "delay": "wirework.nodes.control.delay:Delay",
     "for_each": "wirework.nodes.control.for_each:ForEach",
     "repeat": "wirework.nodes.control.repeat:Repeat",

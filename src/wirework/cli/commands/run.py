@@ -4,9 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wirework.cli import status
 from wirework.cli.options import AsJson, FlowFile, Model, Session, User
-from wirework.cli.signals import leave_soon
 from wirework.cli.terminal import terminal
 
 
@@ -23,18 +21,15 @@ def run(
 ) -> int:
     """Run one turn of a flow and print the reply."""
     out = terminal()
-    import asyncio
-
     from wirework.cli.display import TurnDisplay
     from wirework.cli.flows import load_flow
-    from wirework.cli.inputs import read_data, read_message
-    from wirework.cli.turn import take_turn
+    from wirework.cli.inputs import read_json, read_message
+    from wirework.cli.projects import open_runs
+    from wirework.cli.turn import exit_status_of, take_turn
 
-    request = {"data": read_data(data), "session": session, "user": user, "model": model}
-    flow = load_flow(file, as_json=as_json)
+    sent = None if data is None else read_json(data, "--data", """--data '{"order": 42}'""")
+    project, flow = load_flow(file, as_json=as_json)
     text = read_message(message)
-    with asyncio.Runner() as runner:
-        ending = runner.run(take_turn(flow, TurnDisplay(out, as_json=as_json), text, **request))
-        exit_status = status.of_run(ending.result.status)
-        leave_soon(exit_status)
-    return exit_status
+    runs = open_runs(project)
+    request = runs.request(text, data=sent, session=session, user=user, model=model)
+    return exit_status_of(take_turn(runs, flow, request, TurnDisplay(out, project.root, as_json=as_json)))

@@ -1,0 +1,67 @@
+"""The project that a command about runs means, and its store."""
+
+import os
+import shlex
+from pathlib import Path
+
+from wirework.cli.flows import refuse
+from wirework.cli.status import CallError
+from wirework.core.problems import FlowError
+from wirework.engine.run_states import RunRefused
+from wirework.runtime.project import Project, project_root
+from wirework.runtime.runs import Runs
+from wirework.runtime.stores import DATA_FOLDER, expire_runs, open_store
+from wirework.store.archive import Archive
+from wirework.store.database import address_of
+
+
+def find_project(typed: str | None, *, as_json: bool = False) -> Project:
+    """That of `--project`, else the current folder's."""
+    folder = Path(typed or ".")
+    if not os.path.isdir(folder):  # noqa: PTH112 - never raises
+        raise CallError(f'--project: there is no folder "{typed}". Name the folder that holds the flows.')
+    try:
+        return Project.of_folder(folder)
+    except FlowError as error:
+        refuse(error, project_root(folder), as_json=as_json)
+
+
+def open_runs(project: Project) -> Runs:
+    store = open_store(project)
+    expire_runs(store, project)
+    return Runs(project, store)
+
+
+def runs_holding(run_id: str, project: Project) -> Runs:
+    """For a command about one run, which has no reason to make a database."""
+    if not _has_database(project):
+        message = f'There is no run "{run_id[:80]}": {project.root} has no runs. Name another folder with --project.'
+        raise RunRefused("unknown-run", message)
+    return open_runs(project)
+
+
+def archive_of(project: Project) -> Archive | None:
+    """None if nothing was ever stored."""
+    if not _has_database(project):
+        return None
+    store = open_store(project)
+    expire_runs(store, project)
+    return Archive(store)
+
+
+def command_line(root: Path, *arguments: str) -> str:
+    """A command about the project at `root`, to be pasted into a shell in the current folder."""
+    place = () if project_root(Path()) == root else ("--project", str(root))
+    return shlex.join(["wirework", *arguments, *place])
+
+
+def _has_database(project: Project) -> bool:
+    url = project.variables.get("WIREWORK_STORE")
+    if url and not url.startswith("sqlite"):
+        return True
+    try:
+        (Path(address_of(url)) if url else project.root / DATA_FOLDER / "runs.db").stat()
+    except OSError as error:
+        # Any other trouble is for the store to explain.
+        return not isinstance(error, FileNotFoundError)
+    return True
