@@ -23,6 +23,10 @@ def timer(seconds: float | None = None) -> asyncio.Timeout:
     return asyncio.timeout_at(_end_after(seconds))
 
 
+def deadline() -> float | None:
+    return _deadline.get()
+
+
 def check_time() -> None:
     end = _deadline.get()
     if end is not None and end <= asyncio.get_running_loop().time():

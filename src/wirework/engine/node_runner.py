@@ -10,13 +10,14 @@ from wirework.core.clock import iso_time
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
 from wirework.engine.binding import Bound, bind, own_copy
-from wirework.engine.context import NodeContext, RunScope
+from wirework.engine.context import NodeContext
+from wirework.engine.deadlines import OutOfTime, by_deadline, earliest
 from wirework.engine.failures import describe_ending
 from wirework.engine.frame import Frame
 from wirework.engine.members import Cluster
 from wirework.engine.outputs import wrap_outputs
+from wirework.engine.public_context import RunScope
 from wirework.engine.records import Messages, NodeRecord
-from wirework.sdk.signals import Paused
 
 FIRST_BACKOFF = 0.25
 LONGEST_BACKOFF = 30.0
@@ -99,25 +100,16 @@ async def _with_cluster(node: NodePlan, bound: Bound, context: NodeContext, clus
 
 async def _in_time(work: Awaitable[Any], seconds: float, context: NodeContext, frame: Frame, path: str) -> Any:
     own_deadline = asyncio.get_running_loop().time() + seconds
-    context.deadline = min(own_deadline, frame.deadline or own_deadline)
-    timer = asyncio.timeout_at(own_deadline)
+    context.deadline = earliest(own_deadline, frame.deadline)
     try:
-        async with timer:
-            returned = await work
-    except TimeoutError:
-        if not timer.expired():
-            raise
-    else:
-        if timer.expired() and not _is_being_cancelled():
-            # A side effect finished just as the time ran out, and the node with it.
-            context.steps.cancellation_is_due = False
-        return returned
-    run = frame.run
-    await run.settle(path)
-    inside = (f"{path}#", f"{path}/", f"{path}[")
-    if lost := [ask for key, ask in run.cut_off.items() if key.startswith(inside) and key in run.ledger.unsettled]:
-        raise Paused(lost)
-    raise NodeError("timeout", f"The node did not finish within {seconds:g} s. Raise its timeout if it needs longer.")
+        returned = await by_deadline(work, own_deadline, frame.run, path)
+    except OutOfTime:
+        message = f"The node did not finish within {seconds:g} s. Raise its timeout if it needs longer."
+        raise NodeError("timeout", message) from None
+    if context.cancellation_is_due and not _is_being_cancelled():
+        # A side effect finished just as the time ran out, and the node with it.
+        context.steps.cancellation_is_due = False
+    return returned
 
 
 def _is_being_cancelled() -> bool:

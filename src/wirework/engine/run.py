@@ -34,7 +34,7 @@ class Run:
         self.tokens = TokenOutlet(self)
         self.history: list[dict[str, Any]] = []
         self.cut_off: dict[str, Pending] = {}
-        """Side effects that lost their outcome to a timeout in this process, by step key."""
+        """The questions about side effects without an outcome that this process has met, by step key."""
         self.members_at_work: dict[str, tuple[NodeRecord, int]] = {}
         self.yield_at = 0.0
         self.is_failing = False
@@ -42,6 +42,10 @@ class Run:
         self._seq = self.ledger.last_seq + RESUME_GAP if journal.past else 0
         self._abandoned: dict[asyncio.Task[Any], str] = {}
         """Each with the prefix of the paths that it works on."""
+
+    @property
+    def last_seq(self) -> int:
+        return self._seq
 
     def emit(
         self,

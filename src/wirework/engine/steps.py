@@ -67,7 +67,8 @@ class Steps:
             return pending_for(f"{key}?{ledger.intents[key]}", "outcome-unknown", node, text, value)
 
         if key in ledger.unsettled:
-            self._follow(self.answer_to(question()), key, description)
+            asked = self._run.cut_off[key] = question()
+            self._follow(self.answer_to(asked), key, description)
         if key not in ledger.results:
             await self._see_through(asyncio.create_task(self._perform(key, work, question)))
         if key not in ledger.results:

@@ -151,5 +151,8 @@ class ClusterContext(Context, Protocol):
     async def conversation(self, turns: int) -> list[dict[str, Any]]:
         """`Services.conversation`, journalled."""
 
-    async def run_flow(self, message: str, data: Any = None) -> StandardMessage:
-        """Run the flow that this node's `flow` field names, and give its value."""
+    async def run_flow(self, message: str, data: Any = None, *, deadline: float | None = None) -> StandardMessage:
+        """Run the flow that this node's `flow` field names, and give its value.
+
+        At `deadline`, on the event loop's clock, it raises `TimeoutError`, or pauses if that cut off a side effect.
+        """

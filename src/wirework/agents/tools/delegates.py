@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from wirework.agents.bounds import limited_to, timer
+from wirework.agents.bounds import deadline, limited_to
 from wirework.agents.tools.base import Tool
 from wirework.agents.tools.running import attempts
 from wirework.core.errors import NodeError
@@ -24,12 +24,9 @@ def request_tool(name: str, description: str, work: Work, *, approval: bool = Fa
 
 async def run_own_flow(arguments: dict[str, Any], context: ClusterContext) -> Any:
     try:
-        async with timer():
-            return (await context.run_flow(arguments["request"])).value
+        return (await context.run_flow(arguments["request"], deadline=deadline())).value
     except TimeoutError:
-        raise NodeError(
-            "timeout", "It did not finish within its timeout. What it had begun may still happen."
-        ) from None
+        raise NodeError("timeout", "It did not finish within its timeout. What it had done by then stands.") from None
 
 
 def through(agent: Tool, node_id: str) -> Work:

@@ -1,0 +1,155 @@
+"""The part of a running node's context that every node may use."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
+
+from wirework.compiler.plan import NodePlan, Scope
+from wirework.core.messages import StandardMessage
+from wirework.core.paths import project_path
+from wirework.core.values import copy_of
+from wirework.engine.frame import Frame
+from wirework.engine.inputs import deliveries
+from wirework.engine.records import NodeRecord, Spend
+from wirework.engine.steps import Steps, pending_for
+from wirework.sdk.context import Turn
+from wirework.sdk.services import Services
+from wirework.sdk.signals import Answer, PendingKind
+
+T = TypeVar("T")
+
+MOST_LOG_LINES = 10_000
+LONGEST_LOG_LINE = 100_000
+
+
+class RunScope(Protocol):
+    async def __call__(self, scope: Scope, frame: Frame, /) -> None: ...
+
+
+class PublicContext:
+    """Meets `Context`, which says what each method is for."""
+
+    __slots__ = (
+        "_frame",
+        "_incoming",
+        "_key",
+        "_node",
+        "_path",
+        "_record",
+        "_root",
+        "_run_scope",
+        "_steps",
+        "deadline",
+    )
+
+    def __init__(
+        self,
+        node: NodePlan,
+        frame: Frame,
+        path: str,
+        record: NodeRecord,
+        incoming: StandardMessage | None,
+        run_scope: RunScope,
+    ) -> None:
+        self._node = node
+        self._frame = frame
+        self._path = self._key = path
+        self._record = record
+        self._incoming = incoming
+        self._run_scope = run_scope
+        self._root: Self | None = None
+        self._steps: Steps | None = None
+        self.deadline = frame.deadline
+
+    @property
+    def steps(self) -> Steps:
+        if self._steps is None:
+            self._steps = Steps(self._frame.run, self.deadline)
+        return self._steps
+
+    @property
+    def cancellation_is_due(self) -> bool:
+        return self._steps is not None and self._steps.cancellation_is_due
+
+    @property
+    def node_id(self) -> str:
+        return self._node.id
+
+    @property
+    def turn(self) -> Turn:
+        turn = self._frame.turn
+        return turn if self._node.is_builtin else replace(turn, data=copy_of(turn.data))
+
+    @property
+    def message(self) -> StandardMessage | None:
+        return None if self._incoming is None else self._lend(self._incoming)
+
+    @property
+    def messages(self) -> Mapping[str, list[StandardMessage]]:
+        arrived = ((wired.port.id, deliveries(wired, self._frame)) for wired in self._node.inputs)
+        return {port: [self._lend(message) for message, _ in found] for port, found in arrived if found}
+
+    @property
+    def services(self) -> Services:
+        return self._frame.run.services
+
+    def _lend(self, message: StandardMessage) -> StandardMessage:
+        return message if self._node.is_builtin else StandardMessage(**copy_of(message.to_dict()))
+
+    def resolve_path(self, written: str) -> Path:
+        return project_path(self.services.root, written)
+
+    def log(self, text: str) -> None:
+        logs, text = self._record.logs, str(text)
+        if len(logs) > MOST_LOG_LINES:
+            return
+        if len(logs) == MOST_LOG_LINES:
+            text = f"The node has logged {MOST_LOG_LINES:,} lines. No more are kept."
+        elif len(text) > LONGEST_LOG_LINE:
+            # Masked first, or the cut could leave the start of a secret.
+            text = self._frame.run.services.masker.mask(text)[:LONGEST_LOG_LINE] + "…"
+        logs.append(text)
+        self._frame.run.emit("log", self._path, {"text": text})
+
+    def progress(self, text: str, done: float | None = None, total: float | None = None) -> None:
+        self._frame.run.announce("progress", self._path, {"text": text, "done": done, "total": total})
+
+    def stream(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"stream() takes text, not a {type(text).__name__}")
+        speaker = self._frame.speaker
+        if speaker is not None and self._root is None:
+            speaker.token(self._node.id, text)
+        else:
+            self._frame.run.tokens.send(self._path, text, reply=False)
+
+    def reset_stream(self) -> None:
+        if self._frame.speaker is not None and self._root is None:
+            self._frame.speaker.reset(self._node.id)
+        self._frame.run.tokens.withdraw(self._path)
+
+    def add_usage(self, prompt_tokens: int, completion_tokens: int, cost: float | None) -> None:
+        self._frame.run.write("usage", self._path, Spend(prompt_tokens, completion_tokens, cost).to_dict())
+
+    async def step(self, name: str, work: Callable[[], Awaitable[T]], *, commit: bool = True) -> T:
+        return await self.steps.step(f"{self._key}#{name}", work, commit)
+
+    def forget(self, *names: str) -> None:
+        for name in names:
+            self._frame.run.write("forgotten", f"{self._key}#{name}")
+
+    async def side_effect(
+        self, name: str, work: Callable[[], Awaitable[T]], *, description: str, value: Any = None
+    ) -> T:
+        return await self.steps.side_effect(f"{self._key}#{name}", work, self._path, description, value)
+
+    async def pause(self, name: str, question: str, value: Any = None, kind: PendingKind = "approval") -> Answer:
+        answer = self.steps.answer_to(pending_for(f"{self._key}#{name}", kind, self._path, str(question), value))
+        return replace(answer, value=copy_of(answer.value))
+
+    def _failure_is_fatal(self) -> bool:
+        node = self._node
+        # A timeout can turn into a pause, which would overtake the failure.
+        may_recover = node.retries or node.timeout is not None or "error" in node.wired_outputs or not node.is_builtin
+        return self._frame.failure_is_fatal and not may_recover
