@@ -33,6 +33,10 @@ class ActiveRun:
     def listeners(self) -> list[Listener]:
         return self._run.listeners
 
+    @property
+    def last_seq(self) -> int:
+        return self._run.last_seq
+
     def cancel(self) -> None:
         self._stop("cancelled")
 

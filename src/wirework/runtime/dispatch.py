@@ -1,0 +1,143 @@
+"""Hands runs to whatever plays them. A server's faces know no more than this."""
+
+import asyncio
+import logging
+from typing import Protocol
+
+from wirework.core.problems import FlowError
+from wirework.engine.run_states import RunRefused
+from wirework.engine.storage import Admission, AlreadyAdmitted, Answering, Request
+from wirework.runtime.active_run import ActiveRun
+from wirework.runtime.following import Batches, Follower, Tap
+from wirework.runtime.loading import LoadedFlow
+from wirework.runtime.request import RequestError
+from wirework.runtime.result import Result
+from wirework.runtime.runs import Runs
+from wirework.store.archive import Archive
+from wirework.store.sql_store import SqlStore
+
+logger = logging.getLogger("wirework")
+
+
+class Handle(Protocol):
+    """A run that was handed over. It goes on whatever becomes of its caller."""
+
+    @property
+    def run_id(self) -> str: ...
+
+    async def accepted(self) -> None:
+        """Wait until a crash can no longer lose the run."""
+
+    async def result(self) -> Result:
+        """Wait until it has ended or paused. The result may lack its nodes."""
+
+    def events(self) -> Batches:
+        """Those since it was handed over. Call it before any `await`, and they come token by token."""
+
+
+class Dispatcher(Protocol):
+    """Its methods raise `RequestError` (`busy`, `shutting-down`, `key-reused`), `RunRefused` and `StoreError`."""
+
+    async def start(self) -> None: ...
+
+    async def stop(self, grace_seconds: float) -> None:
+        """Take no more runs, and leave those that do not end in time to be resumed."""
+
+    async def submit(
+        self, flow: LoadedFlow, request: Request, key: str | None = None, fingerprint: str | None = None
+    ) -> Handle:
+        """A key that the flow has seen gives the same run, if the fingerprint is the same too."""
+
+    async def take_up(self, run_id: str, answering: Answering | None = None) -> Handle:
+        """Answer, or resume."""
+
+    async def cancel(self, run_id: str) -> None: ...
+
+    def events(self, run_id: str, after: int = 0) -> Batches: ...
+
+
+class LocalDispatcher:
+    """Plays each run in this process, and refuses more than `most_runs` at a time."""
+
+    def __init__(self, runs: Runs, store: SqlStore, most_runs: int) -> None:
+        self._runs = runs
+        self._store = store
+        self._most_runs = most_runs
+        self._entering = 0
+        self._is_stopping = False
+
+    async def start(self) -> None:
+        for run_id in await Archive(self._store).count_restart():
+            try:
+                await self._runs.take_up(run_id, by_server=True)
+                logger.info("Run %s was interrupted, and is resumed.", run_id, extra={"run_id": run_id})
+            except (FlowError, RunRefused) as error:
+                logger.error("Run %s cannot be resumed: %s", run_id, error, extra={"run_id": run_id})
+
+    async def stop(self, grace_seconds: float) -> None:
+        self._is_stopping = True
+        if tasks := [active.task for active in self._runs.active.values()]:
+            await asyncio.wait(tasks, timeout=grace_seconds)
+        while playing := [active for active in self._runs.active.values() if not active.task.done()]:
+            for active in playing:
+                active.interrupt()
+            await asyncio.wait([active.task for active in playing])
+
+    async def submit(
+        self, flow: LoadedFlow, request: Request, key: str | None = None, fingerprint: str | None = None
+    ) -> Handle:
+        self._check_room()
+        self._entering += 1
+        try:
+            active = await self._runs.start(flow, request, Admission(True, key, fingerprint))
+        except AlreadyAdmitted as earlier:
+            if earlier.fingerprint != fingerprint:
+                message = f"This key was used for another request, which is run {earlier.run_id}. Send a new key."
+                raise RequestError("key-reused", message) from None
+            return _LocalHandle(self._runs, self._store, earlier.run_id, None)
+        finally:
+            self._entering -= 1
+        return _LocalHandle(self._runs, self._store, active.info.run_id, active)
+
+    async def take_up(self, run_id: str, answering: Answering | None = None) -> Handle:
+        self._check_room()
+        return _LocalHandle(
+            self._runs, self._store, run_id, await self._runs.take_up(run_id, answering, by_server=True)
+        )
+
+    async def cancel(self, run_id: str) -> None:
+        await self._runs.cancel(run_id)
+
+    def events(self, run_id: str, after: int = 0) -> Batches:
+        return Follower(self._runs, self._store, run_id, after).batches()
+
+    def _check_room(self) -> None:
+        if self._is_stopping:
+            raise RequestError("shutting-down", "The server is shutting down. Send the request again shortly.")
+        if len(self._runs.active) + self._entering >= self._most_runs:
+            raise RequestError(
+                "busy", f"The server has {self._most_runs} runs under way. Send the request again shortly."
+            )
+
+
+class _LocalHandle:
+    def __init__(self, runs: Runs, store: SqlStore, run_id: str, active: ActiveRun | None) -> None:
+        self.run_id = run_id
+        self._runs = runs
+        self._store = store
+        self._active = active
+        self._since = 0 if active is None else active.last_seq
+
+    async def accepted(self) -> None:
+        if self._active is not None:
+            await self._active.commit()
+
+    async def result(self) -> Result:
+        if self._active is None:
+            return Result.of(await self._runs.settled(self.run_id, entries=False))
+        return await asyncio.shield(self._active.task)
+
+    def events(self) -> Batches:
+        active = self._active
+        tap = Tap(active) if active is not None and active.last_seq == self._since else None
+        return Follower(self._runs, self._store, self.run_id, self._since).batches(tap)

@@ -1,0 +1,74 @@
+"""A project's flows by name, each in its last good version."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wirework.core.problems import FlowError, Problem, suggest
+from wirework.runtime.loading import LoadedFlow, load_file
+from wirework.runtime.project import SETTINGS_FILE, Project, flow_files, flow_name
+from wirework.runtime.request import RequestError
+
+logger = logging.getLogger("wirework")
+
+
+@dataclass(frozen=True, slots=True)
+class Shelved:
+    path: Path
+    flow: LoadedFlow | None
+    """The last version that was valid."""
+    problems: list[Problem]
+    """Those of the file as it is now."""
+    is_current: bool
+
+
+class Library:
+    def __init__(self) -> None:
+        self.flows: Mapping[str, Shelved] = {}
+
+    def refresh(self, project: Project) -> None:
+        """Read every flow again. It blocks; readers see the old flows until all the new ones are ready."""
+        paths: dict[str, list[Path]] = {}
+        for path in flow_files(project.root):
+            if _belongs_to(project, path):
+                paths.setdefault(flow_name(path), []).append(path)
+        self.flows = {name: self._read(project, name, found) for name, found in sorted(paths.items())}
+
+    def get(self, name: str) -> LoadedFlow:
+        """Raises `RequestError` (`unknown-flow`), or `FlowError` for a flow that has never been valid."""
+        shelved = self.flows.get(name)
+        if shelved is None:
+            raise RequestError("unknown-flow", f'There is no flow "{name[:80]}".{suggest(name, self.flows, "flows")}')
+        if shelved.flow is None:
+            raise FlowError(shelved.problems)
+        return shelved.flow
+
+    def valid(self) -> list[LoadedFlow]:
+        return [shelved.flow for shelved in self.flows.values() if shelved.flow is not None]
+
+    def _read(self, project: Project, name: str, paths: list[Path]) -> Shelved:
+        earlier = self.flows.get(name)
+        try:
+            if len(paths) > 1:
+                raise FlowError([_name_clash(name, [path.relative_to(project.root).as_posix() for path in paths])])
+            flow = load_file(project, paths[0])
+        except FlowError as error:
+            kept = None if earlier is None else earlier.flow
+            if earlier is None or earlier.problems != error.problems:
+                outcome = "It cannot run" if kept is None else "Its last good version is still served"
+                logger.error('The flow "%s" is invalid. %s. %s', name, outcome, error, extra={"flow": name})
+            return Shelved(paths[0], kept, error.problems, is_current=False)
+        if earlier is not None and not (earlier.is_current and earlier.flow and earlier.flow.copy == flow.copy):
+            logger.info('The flow "%s" was reloaded.', name, extra={"flow": name})
+        return Shelved(paths[0], flow, flow.warnings, is_current=True)
+
+
+def _name_clash(name: str, files: list[str]) -> Problem:
+    return Problem("bad-file", f'Several flows are called "{name}": {", ".join(files)}. Rename one.', file=files[-1])
+
+
+def _belongs_to(project: Project, path: Path) -> bool:
+    """A folder with its own settings is another project."""
+    between = path.relative_to(project.root).parents[:-1]
+    return not any((project.root / folder / SETTINGS_FILE).is_file() for folder in between)

@@ -1,0 +1,46 @@
+"""The application behind `wirework serve`. It has no route that changes a flow, or takes one from the caller."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from wirework.runtime.service import Service
+from wirework.server.errors import handle_errors
+from wirework.server.guards import LimitSize, RequireKey
+from wirework.server.routes.listings import listing_routes
+from wirework.server.routes.runs import run_routes
+
+
+def base_app(service: Service, key: str, is_open: Callable[[str], bool]) -> FastAPI:
+    """The run API behind a key. `is_open` names the paths, beside /healthz, that need none."""
+    # The documentation pages would load their scripts from another host.
+    app = FastAPI(title="Wirework", version=version("wirework"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    handle_errors(app)
+    app.add_middleware(LimitSize)
+    app.add_middleware(RequireKey, key=key, is_open=lambda path: path == "/healthz" or is_open(path))
+    app.include_router(run_routes(service))
+    app.include_router(listing_routes(service))
+
+    @app.get("/healthz", tags=["health"], openapi_extra={"security": []})
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    _declare_key(app)
+    return app
+
+
+def serve_app(service: Service, key: str) -> FastAPI:
+    return base_app(service, key, lambda path: path.startswith("/hooks/"))
+
+
+def _declare_key(app: FastAPI) -> None:
+    describe = app.openapi
+
+    def with_key() -> dict[str, Any]:
+        document = describe()
+        document.setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"key": []}]}
+
+    app.openapi = with_key  # type: ignore[method-assign]

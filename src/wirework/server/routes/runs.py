@@ -1,0 +1,123 @@
+"""Starting, reading, answering, resuming and cancelling runs."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+from collections.abc import AsyncGenerator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Response
+
+from wirework.core.clock import iso_time
+from wirework.core.values import json_text
+from wirework.engine.storage import StoredRun
+from wirework.runtime.dispatch import Handle
+from wirework.runtime.following import Batches, MidStretch
+from wirework.runtime.request import NO_VALUE, make_answer
+from wirework.runtime.result import Result
+from wirework.runtime.service import Service
+from wirework.server import shapes
+from wirework.server.errors import REFUSALS, describe
+from wirework.server.responses import KEEP_ALIVE, EventStreamResponse, JsonResponse
+
+_CANCEL_WAIT_SECONDS = 5
+
+IdempotencyKey = Annotated[
+    str | None, Header(min_length=1, max_length=256, description="A request that repeats it gets the same run.")
+]
+
+_EVENTS = {"text/event-stream": {"schema": {"type": "string"}}}
+DELIVERED: dict[int | str, dict[str, Any]] = {
+    200: {"model": shapes.RunResult, "content": _EVENTS, "description": "The result, or with `stream` the events."},
+    202: {"model": shapes.RunResult, "description": "With `wait: false`: the run as it is now."},
+}
+
+
+def run_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/api", tags=["runs"], responses=shapes.REFUSED)
+
+    @router.post("/flows/{flow}/runs", responses=DELIVERED)
+    async def start_run(flow: str, body: shapes.RunRequest, idempotency_key: IdempotencyKey = None) -> Response:
+        """Run one turn. A turn that fails is a result too."""
+        loaded = service.library.get(flow)
+        request = service.runs.request(body.message, data=body.data, session=body.session, user=body.user)
+        asked = request.message, request.data, request.session, request.user
+        digest = None if idempotency_key is None else fingerprint(asked)
+        return await deliver(service, await service.dispatcher.submit(loaded, request, idempotency_key, digest), body)
+
+    @router.get("/runs/{run_id}", response_model=shapes.WholeRun)
+    async def read_run(run_id: str) -> Response:
+        stored = await service.store.read(run_id)
+        return JsonResponse(run_entry(stored) | {"data": stored.request.data} | Result.of(stored).to_dict())
+
+    @router.get("/runs/{run_id}/events", response_class=Response, responses={200: {"content": _EVENTS}})
+    async def read_events(run_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0) -> Response:
+        """The run's events after `Last-Event-ID`, until it ends or pauses."""
+        await service.store.read(run_id, entries=False)
+        return EventStreamResponse(event_texts(service.dispatcher.events(run_id, last_event_id)))
+
+    @router.post("/runs/{run_id}/answers", responses=DELIVERED)
+    async def answer_run(run_id: str, body: shapes.AnswerRequest) -> Response:
+        """Answer a pending question, and go on. Each question takes one answer."""
+        answering = make_answer(body.id, body.approved, NO_VALUE if body.value is None else body.value, body.comment)
+        return await deliver(service, await service.dispatcher.take_up(run_id, answering), body)
+
+    @router.post("/runs/{run_id}/resume", responses=DELIVERED)
+    async def resume_run(run_id: str, body: shapes.Delivery | None = None) -> Response:
+        """Go on with a failed or interrupted run, reusing all that it had done."""
+        return await deliver(service, await service.dispatcher.take_up(run_id), body or shapes.Delivery())
+
+    @router.post("/runs/{run_id}/cancel", response_model=shapes.RunResult)
+    async def cancel_run(run_id: str) -> Response:
+        """The run may still be `running` in the answer, while a side effect under way finishes."""
+        await service.dispatcher.cancel(run_id)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(service.runs.settled(run_id, entries=False), _CANCEL_WAIT_SECONDS)
+        return await _as_it_is(service, run_id, 200)
+
+    return router
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def run_entry(stored: StoredRun) -> dict[str, Any]:
+    request = stored.request
+    times = {"started": iso_time(stored.started), "finished": stored.finished and iso_time(stored.finished)}
+    asked = {"message": request.message, "session": request.session, "user": request.user}
+    return Result.of(stored).to_dict(nodes=False) | times | asked
+
+
+async def deliver(service: Service, handle: Handle, wanted: shapes.Delivery) -> Response:
+    if wanted.stream:
+        events = handle.events()
+        # The first event names the run, which is a promise that it exists.
+        await handle.accepted()
+        return EventStreamResponse(event_texts(events))
+    if wanted.wait:
+        return JsonResponse((await handle.result()).to_dict(nodes=False))
+    await handle.accepted()
+    return await _as_it_is(service, handle.run_id, 202)
+
+
+async def _as_it_is(service: Service, run_id: str, status: int) -> Response:
+    stored = await service.store.read(run_id, entries=False)
+    return JsonResponse(Result.of(stored).to_dict(nodes=False), status, {"location": f"/api/runs/{run_id}"})
+
+
+async def event_texts(batches: Batches) -> AsyncGenerator[str, None]:
+    try:
+        async with contextlib.aclosing(batches):
+            async for batch in batches:
+                yield "".join(map(_event_text, batch)) or KEEP_ALIVE
+    except REFUSALS as error:
+        code, message = describe(error)
+        yield f"event: error\ndata: {json_text({'error': {'code': code, 'message': message}})}\n\n"
+
+
+def _event_text(event: dict[str, Any]) -> str:
+    # Some readers split lines at these too.
+    data = json_text(event).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+    return f"data: {data}\n\n" if isinstance(event, MidStretch) else f"id: {event['seq']}\ndata: {data}\n\n"

@@ -1,0 +1,186 @@
+"""The bodies of the run API. They check requests, and describe answers in the OpenAPI document."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from wirework.engine.events import EventType
+from wirework.engine.records import NodeStatus
+from wirework.engine.turn import RunStatus
+from wirework.sdk.signals import PendingKind
+
+
+class Delivery(BaseModel):
+    """How the caller wants to be answered."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    stream: bool = Field(default=False, description="Answer with server-sent events.")
+    wait: bool = Field(default=True, description="With false, answer 202 as soon as the run is safely stored.")
+
+
+class RunRequest(Delivery):
+    message: str | None = Field(default=None, description="What the user says. With none, it is the text of data.")
+    data: Any = None
+    session: str | None = None
+    user: str | None = None
+
+
+class AnswerRequest(Delivery):
+    id: str | None = Field(default=None, description="The question. It may be left out if only one is pending.")
+    approved: bool = True
+    value: Any = Field(default=None, description="Used in place of the pending value, unless it is null.")
+    comment: str | None = None
+
+
+class ErrorDetail(BaseModel):
+    code: str
+    message: str
+
+
+class ErrorBody(BaseModel):
+    error: ErrorDetail
+
+
+class Failure(ErrorDetail):
+    node: str | None
+
+
+class Problem(ErrorDetail):
+    severity: Literal["error", "warning"]
+    file: str | None
+    line: int | None
+    node: str | None
+
+
+class Usage(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+    cost: float | None
+
+
+class Pending(BaseModel):
+    id: str
+    kind: PendingKind
+    node: str
+    question: str
+    value: Any
+
+
+class Message(BaseModel):
+    content: str
+    metadata: dict[str, Any]
+    format_type: Literal["text", "json", "html", "markdown"]
+    source_node: str | None
+    timestamp: str | None
+
+
+class NodeResult(BaseModel):
+    status: NodeStatus
+    started: float
+    finished: float | None
+    logs: list[str]
+    inputs: dict[str, Message]
+    outputs: dict[str, Message]
+    error: Failure | None
+    reason: str | None
+    usage: Usage | None
+
+
+class RunResult(BaseModel):
+    run_id: str
+    flow: str
+    status: RunStatus
+    reply: str
+    value: Any
+    error: Failure | None
+    pending: list[Pending]
+    warnings: list[str]
+    usage: Usage
+
+
+class RunEntry(RunResult):
+    started: str
+    finished: str | None
+    message: str
+    session: str | None
+    user: str | None
+
+
+class WholeRun(RunEntry):
+    data: Any
+    nodes: dict[str, NodeResult]
+
+
+class RunEvent(BaseModel):
+    """Each type has some of the optional keys. `node_finished` also has those of a node's result."""
+
+    model_config = ConfigDict(extra="allow")
+
+    run_id: str
+    seq: int
+    time: str
+    type: EventType
+    node: str | None = None
+    text: str | None = None
+    reply: bool | None = None
+    id: str | None = None
+    name: str | None = None
+    arguments: Any = None
+    result: Any = None
+    is_error: bool | None = None
+    done: float | None = None
+    total: float | None = None
+
+
+class FlowEntry(BaseModel):
+    name: str
+    title: str
+    description: str | None
+    file: str
+    valid: bool = Field(description="Whether the file is valid as it is now.")
+    runnable: bool = Field(description="Whether a valid version, perhaps an earlier one, is served.")
+    problems: list[Problem]
+
+
+class SessionEntry(BaseModel):
+    flow: str
+    user: str | None
+    session: str
+    turns: int
+    last_used: str
+
+
+class ApprovalEntry(Pending):
+    run_id: str
+    flow: str
+    session: str | None
+    user: str | None
+    asked: str
+
+
+class Page(BaseModel):
+    next: str | None = Field(description="Send it as `after` for the next page. It is null on the last.")
+
+
+class FlowPage(Page):
+    items: list[FlowEntry]
+
+
+class RunPage(Page):
+    items: list[RunEntry]
+
+
+class SessionPage(Page):
+    items: list[SessionEntry]
+
+
+class ApprovalPage(Page):
+    items: list[ApprovalEntry]
+
+
+REFUSED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorBody},
+    422: {"model": ErrorBody},
+    503: {"model": ErrorBody},
+}
