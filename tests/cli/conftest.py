@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
-from support.cli import Scratch
+from support.cli import FLOW, Scratch
+from support.flows import flow, node
 
 NODES = """
     import asyncio
@@ -70,3 +73,13 @@ def flow_of(scratch):
         scratch.chain({"id": "it", "type": node_type})
 
     return write
+
+
+@pytest.fixture
+def gated(scratch):
+    """Writes a flow that asks about its message, and says what the answer was."""
+    yes, no = (node("prompt", text=word + " {{ input }} {{ meta.comment }}") for word in ("sent", "dropped"))
+    edges = "start -> ok; ok.approved -> yes; ok.rejected -> no"
+    document = flow(edges, ok=node("approval", question="Send {{ input }}?"), yes=yes, no=no)
+    scratch.write(FLOW, json.dumps(document))
+    return document

@@ -50,9 +50,8 @@ class Dialogue:
             while (choice := self._choose()) in ("edit", "comment"):
                 if choice == "comment":
                     self._comment = self._lines.read("comment> ") or None
-                elif not self._edit() and not self._lines.is_typed:
-                    # The next line may approve, and it meant the edited value.
-                    return None
+                else:
+                    self._edit()
         except KeyboardInterrupt as interrupt:
             if isinstance(interrupt, Terminated) or not self._lines.is_typed:
                 raise
@@ -76,22 +75,24 @@ class Dialogue:
                 break
         return "later"
 
-    def _edit(self) -> bool:
+    def _edit(self) -> None:
         ask = self._ask
         is_text = ask.kind == "approval" and isinstance(ask.value, str)
         line = self._lines.read("text> " if is_text else "JSON> ", self._draft())
         if line is None:
-            return False
+            return
         try:
             value = line if is_text else read_json(line, "The value", '{"amount": 5} or "some text"')
             if ask.kind == "tool" and not isinstance(value, dict):
                 raise CallError('A tool\'s arguments are an object. Write them like {"amount": 5}.')
         except CallError as error:
+            # The next piped line may approve, and it would mean the edited value.
+            if not self._lines.is_typed:
+                raise
             self._out.error(error.code, error.message)
-            return False
+            return
         self._value = value
         self._out.say(("Approve to send it.", "dim"))
-        return True
 
     def _draft(self) -> str:
         if self._ask.kind == "outcome-unknown":

@@ -11,6 +11,7 @@ from wirework.cli.display import TurnDisplay
 from wirework.cli.lines import Lines
 from wirework.cli.questions import show_questions
 from wirework.cli.signals import Terminated
+from wirework.cli.status import CallError
 from wirework.cli.terminal import Terminal
 from wirework.cli.turn import Ending, go_on, take_turn
 from wirework.engine.run_states import RunRefused
@@ -61,22 +62,27 @@ class Conversation:
     def _settle(self, ending: Ending) -> Ending:
         """Ask until the run ends, or all that it waits for has been left for later."""
         run_id, left = ending.result.run_id, set[str]()
-        while not ending.signals and not self._lines.has_ended:
-            ask = next((ask for ask in ending.result.pending if ask.id not in left), None)
-            if ask is None:
-                break
-            left.add(ask.id)
-            if (answering := Dialogue(self._out, self._lines, ask).answer()) is None:
-                continue
-            try:
-                ending = self._runner.run(go_on(self._runs, run_id, answering, self._display()))
-            except RunRefused as refused:
-                # It was answered, cancelled or deleted from somewhere else meanwhile.
-                self._out.error(refused.code, refused.message)
-                return ending
-        if ending.result.status == "paused":
-            show_questions(self._out.say, self._runs.project.root, run_id, ending.result.pending)
+        try:
+            while not ending.signals and not self._lines.has_ended:
+                ask = next((ask for ask in ending.result.pending if ask.id not in left), None)
+                if ask is None:
+                    break
+                left.add(ask.id)
+                if (answering := Dialogue(self._out, self._lines, ask).answer()) is not None:
+                    ending = self._runner.run(go_on(self._runs, run_id, answering, self._display()))
+        except RunRefused as refused:
+            # It was answered, cancelled or deleted from somewhere else meanwhile.
+            self._out.error(refused.code, refused.message)
+            return ending
+        except CallError:
+            self._show_what_waits(ending)
+            raise
+        self._show_what_waits(ending)
         return ending
+
+    def _show_what_waits(self, ending: Ending) -> None:
+        if ending.result.status == "paused":
+            show_questions(self._out.say, self._runs.project.root, ending.result.run_id, ending.result.pending)
 
     def _display(self) -> TurnDisplay:
         return TurnDisplay(self._out, self._runs.project.root, shows_pause=False)

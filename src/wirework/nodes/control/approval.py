@@ -38,7 +38,7 @@ class Approval(FlowUnit):
         sent = incoming or StandardMessage.of(None)
         if answer.approved and answer.has_value:
             sent = _edited(sent, answer.value)
-        commented = sent.restamped({"comment": answer.comment}, sent.source_node, sent.timestamp)
+        commented = StandardMessage(sent.content, {"comment": answer.comment}, sent.format_type)
         return {"approved" if answer.approved else "rejected": commented}
 
 

@@ -1,0 +1,79 @@
+"""`approve`, `resume` and `cancel`."""
+
+import json
+import shlex
+import signal
+
+from support.cli import FLOW, PATIENCE
+from support.flows import flow, node
+
+
+def commands(done):
+    return [shlex.split(line)[1:] for line in done.stderr.splitlines() if line.strip().startswith("wirework ")]
+
+
+def test_the_printed_command_answers_from_another_folder_once(scratch, gated):
+    scratch.write(f"it's a $shop/{FLOW}", json.dumps(gated))
+    paused = scratch.run("run", f"it's a $shop/{FLOW}", "hi")
+    assert (paused.returncode, paused.stdout) == (3, "Send hi?\n")
+    (command,) = commands(paused)
+    done = scratch.run(*command, "--value", "null", "--comment", "ök")
+    assert (done.returncode, done.stdout) == (0, "sent null ök\n")
+    code, again = scratch.json(*command)
+    assert (code, again["error"]["code"]) == (2, "conflict")
+    assert not (scratch.folder / ".wirework").exists()
+
+
+def test_each_question_has_its_command_and_a_wrong_call_answers_none(scratch):
+    edges = "start -> each; each.item -> ok; ok.approved -> each.result"
+    scratch.write(FLOW, json.dumps(flow(edges, each=node("for_each", items=["a", "b"]), ok=node("approval"))))
+    first, second = commands(scratch.run("run", FLOW, "--json"))
+    assert "--project" not in first
+    for wrong in (first[:2], [*first, "--value", "bare"], [*first[:3], "nope"], ["approve", "nope"]):
+        assert scratch.run(*wrong).returncode == 2
+    assert scratch.run(*first, "--reject").returncode == 3
+    assert scratch.json(*second)[1]["value"] == ["b"]
+
+
+def test_resume_redoes_what_failed_and_then_only_shows_the_result(scratch):
+    scratch.chain({"id": "read", "type": "code", "data": {"code": "def main(input): return open('f').read()"}})
+    command = shlex.split(scratch.run("run", FLOW).stderr.rpartition("wirework ")[2])
+    scratch.write("f", "found")
+    assert scratch.run(*command).stdout == "found\n"
+    scratch.write("f", "changed")
+    again = scratch.run(*command)
+    assert (again.returncode, again.stdout) == (0, "found\n")
+    assert scratch.run("cancel", command[1]).returncode == 2
+
+
+def test_a_stored_flow_that_no_longer_compiles_shows_its_problems(scratch, flow_of):
+    flow_of("moody")
+    run = scratch.json("run", FLOW, "fail")[1]["run_id"]
+    (scratch.folder / "wirework_nodes/samples.py").unlink()
+    code, told = scratch.json("resume", run)
+    assert (code, told["valid"], told["problems"][0]["code"]) == (2, False, "unknown-type")
+    assert scratch.json("runs", run)[1]["status"] == "failed"
+
+
+def test_ctrl_c_cancels_an_approved_run(scratch, flow_of):
+    flow_of("moody")
+    scratch.write(FLOW, json.dumps(flow("start -> ok; ok.approved -> it", ok=node("approval"), it=node("moody"))))
+    process = scratch.start("approve", scratch.json("run", FLOW, "wait")[1]["run_id"], "--json")
+    scratch.wait_for_file("waiting")
+    process.send_signal(signal.SIGINT)
+    assert (json.load(process.stdout)["status"], process.wait(PATIENCE)) == ("cancelled", 1)
+
+
+def test_cancel_stops_a_run_in_another_process(scratch, flow_of):
+    flow_of("moody")
+    process = scratch.start("run", FLOW, "wait")
+    scratch.wait_for_file("waiting")
+    run = scratch.json("runs")[1][0]["run_id"]
+    assert scratch.run("resume", run).returncode == 2
+    code, result = scratch.json("cancel", run)
+    assert (code, result["status"], process.wait(PATIENCE)) == (0, "cancelled", 1)
+
+
+def test_a_cancelled_pause_takes_no_answer(scratch, gated):
+    run = scratch.json("run", FLOW, "hi")[1]["run_id"]
+    assert [scratch.run(command, run).returncode for command in ("cancel", "approve")] == [0, 2]

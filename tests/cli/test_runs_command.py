@@ -1,0 +1,94 @@
+"""`runs` and `prune`."""
+
+from typing import get_args
+
+import pytest
+
+from support.cli import FLOW
+from wirework.cli.commands.runs import Status
+from wirework.engine.turn import RunStatus
+
+SAY = {"id": "say", "type": "prompt", "data": {"text": "said {{ input }}"}}
+
+
+def test_every_status_can_be_asked_for():
+    assert get_args(Status) == get_args(RunStatus)
+
+
+@pytest.mark.parametrize(("arguments", "code"), [(["runs"], 0), (["runs", "x"], 2), (["prune"], 0)])
+def test_reading_makes_no_database(scratch, arguments, code):
+    assert scratch.run(*arguments).returncode == code
+    assert list(scratch.folder.iterdir()) == []
+
+
+def test_nor_one_that_the_environment_names(scratch):
+    scratch.env["WIREWORK_STORE"] = "sqlite:///other.db"
+    assert scratch.json("runs") == (0, [])
+    assert list(scratch.folder.iterdir()) == []
+
+
+def test_a_damaged_database_is_an_error_and_is_kept(scratch):
+    database = scratch.write(".wirework/runs.db", b"no database" * 100)
+    code, told = scratch.json("runs")
+    assert code == 1 and "damaged" in told["error"]["message"]
+    assert database.read_bytes() == b"no database" * 100
+
+
+def test_the_list_is_newest_first_and_can_be_narrowed(scratch, gated):
+    scratch.chain(SAY, name="say.flow.yaml")
+    scratch.run("run", FLOW, "one\n\x1b[2J", "--session", "s", "--user", "u")
+    scratch.run("run", "say.flow.yaml", "two")
+    new, old = scratch.json("runs")[1]
+    assert (new["reply"], old["session"], old["user"], "nodes" in old) == ("said two", "s", "u", False)
+    assert new["started"] > old["started"]
+    assert scratch.json("runs", "--status", "paused")[1] == [old]
+    assert scratch.json("runs", "--flow", "say")[1] == [new]
+    _, first, second = scratch.run("runs").stdout.splitlines()
+    assert first.split()[:3] == [new["run_id"], "say", "completed"] and second.endswith(r"one \x1b[2J")
+    short = scratch.run("runs", "--limit", "1")
+    assert len(short.stdout.splitlines()) == 2 and "older runs" in short.stderr
+
+
+def test_the_timeline_says_what_waits_and_what_was_skipped(scratch, gated):
+    run = scratch.json("run", FLOW, "hi")[1]["run_id"]
+    assert f"wirework approve {run} --id" in scratch.run("runs", run).stdout
+    done = scratch.json("approve", run)[1]
+    drawn = scratch.run("runs", run).stdout
+    assert done["nodes"]["no"]["reason"] in drawn and "sent hi" in drawn and "█" in drawn
+    assert scratch.json("runs", run) == (0, done)
+
+
+def test_the_timeline_has_tokens_cost_and_bars_in_order(scratch, model_server):
+    scratch.env |= model_server.env
+    scratch.chain({"id": "ask", "type": "llm"}, SAY)
+    run = scratch.json("run", FLOW, "hi", "--model", "openai:gpt-4o")[1]["run_id"]
+    rows = {line.split()[0]: line for line in scratch.run("runs", run).stdout.splitlines() if "█" in line}
+    assert " 15 " in rows["ask"] and "$0.0001" in rows["ask"]
+    assert rows["ask"].index("█") < rows["say"].index("█")
+
+
+def test_the_timeline_shows_what_a_crash_cut_off(scratch, flow_of):
+    flow_of("moody")
+    process = scratch.start("run", FLOW, "wait")
+    scratch.wait_for_file("waiting")
+    run = scratch.json("runs")[1][0]["run_id"]
+    assert "Left 1 run under way" in scratch.run("prune").stderr
+    process.kill()
+    process.wait()
+    drawn = scratch.run("runs", run).stdout
+    assert ["it", "interrupted"] in [line.split()[:2] for line in drawn.splitlines()]
+    assert f"wirework resume {run}" in drawn
+
+
+def test_prune_deletes_what_is_named_and_asks_before_everything(scratch):
+    scratch.chain(SAY)
+    for user in ("a", "b"):
+        scratch.run("run", FLOW, "hi", "--user", user, "--session", "s")
+    assert scratch.run("prune", "--user", "").returncode == 2
+    assert "Deleted 1 run and 1 memory record." in scratch.run("prune", "--user", "a").stderr
+    for typed, left in (("\n", ["b"]), ("y\n", [])):
+        screen = scratch.on_terminal("prune")
+        screen.expect("[y/N]")
+        screen.type(typed)
+        screen.finish()
+        assert [run["user"] for run in scratch.json("runs")[1]] == left
