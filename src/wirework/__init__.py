@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from wirework.core.errors import NodeError, OutcomeUnknown, StoreError
     from wirework.core.messages import StandardMessage
     from wirework.core.problems import FlowError
+    from wirework.core.transformations import TRANSFORMATION_REGISTRY
     from wirework.runtime.api import build, load
     from wirework.runtime.flow import Flow
     from wirework.runtime.result import Result
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from wirework.sdk.unit import FieldProblem, FlowUnit
 
 __all__ = [
+    "TRANSFORMATION_REGISTRY",
     "Context",
     "FieldDefinition",
     "FieldProblem",
@@ -50,6 +52,7 @@ _HOMES = {
     "Result": "runtime.result",
     "StandardMessage": "core.messages",
     "StoreError": "core.errors",
+    "TRANSFORMATION_REGISTRY": "core.transformations",
     "UISchema": "sdk.ports",
     "build": "runtime.api",
     "load": "runtime.api",

@@ -13,6 +13,7 @@ BUILTIN_NODES: dict[str, str] = {
     "agent_tool": "wirework.nodes.tools.agent_tool:AgentTool",
     "prompt": "wirework.nodes.data.prompt:Prompt",
     "context": "wirework.nodes.data.context:ContextText",
+    "knowledge": "wirework.nodes.data.knowledge:Knowledge",
     "variable": "wirework.nodes.data.variable:Variable",
     "transform": "wirework.nodes.data.transform:Transform",
     "code": "wirework.nodes.data.code:Code",
@@ -26,5 +27,7 @@ BUILTIN_NODES: dict[str, str] = {
     "repeat": "wirework.nodes.control.repeat:Repeat",
     "subflow": "wirework.nodes.control.subflow:Subflow",
     "http": "wirework.nodes.actions.http:Http",
+    "slack": "wirework.nodes.actions.slack:Slack",
+    "email": "wirework.nodes.actions.email:Email",
     "mcp": "wirework.nodes.tools.mcp:Mcp",
 }

@@ -1,0 +1,138 @@
+"""The email node."""
+
+import asyncio
+import html
+import itertools
+import re
+import uuid
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from wirework.core.errors import NodeError
+from wirework.core.messages import StandardMessage
+from wirework.core.transformations import EMAIL
+from wirework.core.values import text_of
+from wirework.models.imports import import_off_loop
+from wirework.nodes.actions.email_addresses import read_addresses
+from wirework.nodes.actions.incoming import Incoming, incoming_for
+from wirework.sdk.context import Context
+from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
+
+if TYPE_CHECKING:
+    from wirework.nodes.actions.email_letter import Letter
+
+_FORMATS = ("text", "markdown", "html")
+_LINE_BREAKS = re.compile(r"[\0-\x1f\x7f\x85\u2028\u2029]+")
+_ADDRESSES = ["string", "list"]
+
+_FIELDS = [
+    FieldDefinition("to", "To", "string", accepted_types=_ADDRESSES, description="Else the metadata's `recipients`."),
+    FieldDefinition("cc", "Cc", "string", accepted_types=_ADDRESSES, advanced=True),
+    FieldDefinition("from", "From", "string", advanced=True, description="Else `SMTP_FROM`."),
+    FieldDefinition("subject", "Subject", "string", description="Else the metadata's `subject`."),
+    FieldDefinition("body", "Body", "string", syntax="pieces", control="text", description="Else the input."),
+    FieldDefinition("format", "Format", "string", options=_FORMATS, description="Else the input's, or text."),
+    FieldDefinition("priority", "Priority", "string", options=("low", "normal", "high"), advanced=True),
+]
+
+
+class Email(FlowUnit):
+    """Send an email through the server in `SMTP_URL`. It always has a plain part.
+
+    Example: `to: ops@example.com, subject: "Ticket {{input.id}}", body: "**Closed**", format: markdown`
+    """
+
+    UNIT_ID = "email"
+    UI_LABEL = "Email"
+    CATEGORY = "Actions"
+    KEYWORDS = ("mail", "smtp", "notify", "send")
+    IS_ACTION = True
+    TIMEOUT = 120
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        description = "The text sent, with `meta.message_id`."
+        output = PortDefinition("output", "Text", "email", "string", description=description)
+        return UISchema(outputs=[output], fields=_FIELDS)
+
+    def check(self, config: KnownFields) -> Iterator[FieldProblem]:
+        for field in ("to", "cc", "from"):
+            try:
+                read_addresses(field, dict(config).get(field))
+            except NodeError as error:
+                yield FieldProblem(field, error.message)
+
+    async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        await import_off_loop("wirework.nodes.actions.email_smtp", "wirework.nodes.actions.email_letter")
+        incoming = incoming_for(EMAIL, context.message)
+        letter = await _letter(config, incoming, context)
+        result = await _deliver(letter, context)
+        context.log("Email sent")
+        supplied = result.get("message_id") if isinstance(result, dict) else None
+        metadata = incoming.metadata | {"message_id": supplied or letter.message_id}
+        return {"output": StandardMessage.of(letter.body, metadata)}
+
+
+async def _letter(config: dict[str, Any], incoming: Incoming, context: Context) -> "Letter":
+    from wirework.nodes.actions.email_letter import Letter
+
+    to = read_addresses("to", incoming.get("recipients") if config["to"] is None else config["to"])
+    cc = read_addresses("cc", config["cc"])
+    if not to:
+        raise NodeError("delivery-failed", 'The email has no recipient. Set "to".')
+    senders = read_addresses("from", config["from"] or context.services.variable("SMTP_FROM"))
+    if len(senders) != 1:
+        raise NodeError("delivery-failed", 'The email needs one sender. Put SMTP_FROM in .env, or set "from".')
+    subject = _LINE_BREAKS.sub(" ", text_of(config["subject"] or incoming.get("subject") or "")).strip()
+    body, body_format = _body(config, incoming, context)
+    priority = text_of(config["priority"] or incoming.get("priority") or "normal").lower()
+
+    async def new_id() -> str:
+        return f"<{uuid.uuid4().hex}@{senders[0].domain}>"
+
+    # The same for every attempt, so that a mailbox can tell a repeat.
+    message_id = await context.step("message-id", new_id, commit=False)
+    return Letter(senders[0], to, cc, subject, body, body_format, priority, message_id)
+
+
+def _body(config: dict[str, Any], incoming: Incoming, context: Context) -> tuple[str, str]:
+    body, chosen = config["body"], config["format"]
+    if body is None:
+        own = incoming.shaped.get("format_type")
+        return incoming.shaped["content"], chosen or (own if own in _FORMATS else "text")
+    if chosen == "html" and "body" not in context.messages:
+        return "".join(text if origin == "author" else html.escape(text) for text, origin in body.pieces), chosen
+    return str(body), chosen or "text"
+
+
+async def _deliver(letter: "Letter", context: Context) -> Any:
+    """Each attempt that reached someone is a side effect of its own, so the next goes only to those left out."""
+    from wirework.nodes.actions.email_smtp import MailServer, refusals_text
+
+    server = MailServer.of(context.services)
+    mail = await asyncio.to_thread(letter.as_bytes)
+    left = everyone = list(dict.fromkeys(address.addr_spec for address in (*letter.to, *letter.cc)))
+    was_sent_now = False
+
+    async def send() -> dict[str, Any]:
+        nonlocal was_sent_now
+        was_sent_now = True
+        return {"refused": await server.send(letter.sender.addr_spec, left, mail)}
+
+    for attempt in itertools.count():
+        value = {"to": left, "subject": letter.subject, "body": letter.body, "message_id": letter.message_id}
+        try:
+            description = f"the email to {', '.join(left)}"
+            result = await context.side_effect(f"send:{attempt}", send, description=description, value=value)
+            refused = result.get("refused") if isinstance(result, dict) else None
+            if not isinstance(refused, dict) or not refused.keys() & set(left):
+                return result
+            left = [recipient for recipient in left if recipient in refused]
+            if was_sent_now:
+                raise NodeError("delivery-failed", f"The mail server refused {refusals_text(refused)}.")
+        except NodeError as error:
+            reached = ", ".join(recipient for recipient in everyone if recipient not in left)
+            note = f" The email was sent to {reached}. A retry sends it only to the others." if reached else ""
+            raise NodeError(error.code, error.message + note) from None
+    return None
