@@ -83,7 +83,7 @@ def _download(name: str, progress: Progress) -> Path:
         progress(text, done, total)
         # The weights come last, so that a folder with them has the rest.
         for file in sorted(files, key=lambda file: file.filename.endswith(".safetensors")):
-            path = hf_hub_download(name, file.filename, tqdm_class=_bar(progress, text, done, total))
+            path = hf_hub_download(name, file.filename, tqdm_class=progress_bar(progress, text, done, total))
             done += file.file_size or 0
             progress(text, done, total)
     except Unusable:
@@ -105,7 +105,7 @@ def _download_fault(error: Exception) -> str:
     return f"could not be downloaded: {words}. Check the connection and the free disk space, or name a folder."
 
 
-def _bar(progress: Progress, text: str, before: int, total: int) -> Any:
+def progress_bar(progress: Progress, text: str, before: int, total: int) -> Any:
     """The hub reports bytes only to a progress bar class."""
     from huggingface_hub.utils.tqdm import tqdm
 

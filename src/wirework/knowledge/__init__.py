@@ -1,0 +1,1 @@
+"""Search over a project's documents: by keywords, and by meaning where the `knowledge` extra is installed."""

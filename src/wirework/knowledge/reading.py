@@ -1,0 +1,118 @@
+"""A document's text, page by page."""
+
+import codecs
+import contextlib
+import io
+import logging
+import re
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from wirework.core import limits
+from wirework.core.textfiles import TextError, decode_text, size_text, unify_line_ends
+from wirework.knowledge.job import Job
+from wirework.web.readable import readable_text
+
+PDF_BYTES = 100 * limits.MB
+_KINDS = {
+    **dict.fromkeys((".md", ".markdown", ".mdx"), "markdown"),
+    **dict.fromkeys((".txt", ".text", ".rst", ".adoc", ".csv", ".tsv", ".log", ""), "text"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    ".pdf": "pdf",
+}
+_CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+
+# pypdf would print each flaw that it mends.
+logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+
+class Unreadable(Exception):
+    """Says why, and what to do."""
+
+
+class Document(NamedTuple):
+    pages: list[tuple[int | None, str]]
+    """Only a PDF's pages have numbers."""
+    has_headings: bool = False
+    problem: str | None = None
+    """What is missing from it."""
+
+
+def read_bytes(name: str, file: Path) -> bytes:
+    limit = PDF_BYTES if _kind(name) == "pdf" else limits.VALUE_BYTES
+    if not file.is_file():
+        raise Unreadable("It is a pipe or a device, not a regular file.")
+    if file.stat().st_size > limit:
+        raise Unreadable(f"The file is larger than {size_text(limit)}. Split it.")
+    return file.read_bytes()
+
+
+def parse(name: str, raw: bytes, job: Job) -> Document:
+    kind = _kind(name)
+    if kind == "pdf":
+        return _pdf(raw, job)
+    try:
+        text = readable_text(_html_source(raw)) if kind == "html" else decode_text(raw)
+    except TextError as error:
+        raise Unreadable(str(error)) from None
+    if not text.strip():
+        raise Unreadable("The file has no text.")
+    return Document([(None, text)], has_headings=kind != "text")
+
+
+def _kind(name: str) -> str:
+    ending = PurePosixPath(name).suffix.lower()
+    if ending not in _KINDS:
+        raise Unreadable(f"Files that end in {ending} are not supported. Save it as Markdown, text, HTML or PDF.")
+    return _KINDS[ending]
+
+
+def _html_source(raw: bytes) -> str:
+    """A page saved by a browser or a word processor may be in an older encoding, which it names."""
+    declared = _CHARSET.search(raw[:4096])
+    try:
+        return decode_text(raw)
+    except TextError:
+        if declared:
+            with contextlib.suppress(LookupError, ValueError):
+                encoding = codecs.lookup(declared[1].decode()).name
+                if not encoding.startswith("utf"):
+                    # As browsers read these two.
+                    return unify_line_ends(raw.decode("cp1252" if encoding in ("iso8859-1", "ascii") else encoding))
+        raise
+
+
+def _pdf(raw: bytes, job: Job) -> Document:
+    from pypdf import PdfReader
+
+    try:
+        reader = PdfReader(io.BytesIO(raw))
+        is_locked = reader.is_encrypted and not reader.decrypt("")
+        sheets = [] if is_locked else list(reader.pages)
+    except Exception as error:  # A broken file can raise anything.
+        raise Unreadable(f"The PDF is damaged ({str(error)[:200].rstrip('.')}). Export it again.") from None
+    if is_locked:
+        raise Unreadable("The PDF is encrypted. Save a copy without a password.")
+    pages: list[tuple[int | None, str]] = []
+    damaged, blank, room = [], [], limits.VALUE_BYTES
+    for number, sheet in enumerate(sheets, 1):
+        job.check()
+        try:
+            text = sheet.extract_text().replace("\0", "").encode(errors="replace").decode()
+        except Exception:
+            damaged.append(number)
+            continue
+        if (room := room - len(text)) < 0:
+            raise Unreadable(f"The PDF holds more than {size_text(limits.VALUE_BYTES)} of text. Split it.")
+        if text.strip():
+            pages.append((number, unify_line_ends(text)))
+        else:
+            blank.append(number)
+    problems = [f"There is no text on {_pages(blank)}. If it is a scan, run OCR on it."] * bool(blank)
+    problems += [f"The PDF is damaged on {_pages(damaged)}. Export it again."] * bool(damaged)
+    return Document(pages, problem=" ".join(problems) or (None if pages else "The PDF has no pages."))
+
+
+def _pages(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - 10} more" if len(numbers) > 10 else ""
+    return f"page{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:10]))}{more}"

@@ -1,0 +1,98 @@
+"""One search: update the index, rank by keywords and by meaning, and fuse the two."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from wirework.core.folders import check_exists, files_below, nothing_readable
+from wirework.knowledge.cache import FOLDER, with_index
+from wirework.knowledge.index import Index
+from wirework.knowledge.job import Job
+from wirework.knowledge.meaning import embedder_for
+from wirework.sdk.context import Context
+
+LONGEST_QUERY = 10_000
+_CANDIDATES = 100
+_RANK_OFFSET = 60
+"""The usual constant of reciprocal rank fusion."""
+# A thread for each path in use: searches that wait for one index then hold up nothing else.
+_threads: WeakValueDictionary[Path, ThreadPoolExecutor] = WeakValueDictionary()
+
+
+class Found(NamedTuple):
+    matches: list[dict[str, Any]]
+    kind: str
+    """`keyword` or `hybrid`."""
+    unread: dict[str, str]
+    """Why each file, or a part of it, could not be read."""
+
+
+async def search(written: str, query: str, most: int, context: Context) -> Found:
+    loop = asyncio.get_running_loop()
+
+    def progress(text: str, done: float | None, total: float | None) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(context.progress, text, done, total)
+
+    job, place = Job(progress), context.resolve_path(written)
+    if len(query) > LONGEST_QUERY:
+        context.log(f"Only the first {LONGEST_QUERY:,} characters of the query are used.")
+    query = query[:LONGEST_QUERY].encode(errors="replace").decode()
+    work = _Search(context.services.root.resolve(), place, written, query, most, context.services.environment(), job)
+    thread = _threads.setdefault(place, ThreadPoolExecutor(1, "wirework-knowledge"))
+    try:
+        return await loop.run_in_executor(thread, work.run)
+    finally:
+        job.cancel()
+        for note in job.notes.copy():
+            context.log(note)
+
+
+class _Search(NamedTuple):
+    root: Path
+    place: Path
+    written: str
+    query: str
+    most: int
+    environment: Mapping[str, str]
+    job: Job
+
+    def run(self) -> Found:
+        check_exists(self.place, self.written)
+        return with_index(self.root, self.place, self.job, self._in)
+
+    def _in(self, index: Index) -> Found:
+        refused: dict[str, str] = {}
+        files = {_shown(name): file for name, file in files_below(self.root, self.place, refused)}
+        unread = {_shown(name): _shown(reason) for name, reason in sorted((index.update(files) | refused).items())}
+        if index.is_empty():
+            raise nothing_readable(self.written, unread)
+        rankings = [index.by_keywords(self.query, max(self.most, _CANDIDATES))]
+        embedder = embedder_for(self.environment, self.root / FOLDER, self.job)
+        if isinstance(embedder, str):
+            kind, note = "keyword", f"Searched by keywords only. {embedder}"
+        else:
+            kind, note = "hybrid", "Searched by keywords and by meaning."
+            index.embed(embedder)
+            rankings.append(embedder.nearest(self.query, index.vectors(), max(self.most, _CANDIDATES)))
+        matches = [index.passage(row) | {"score": round(score, 4)} for row, score in _fused(rankings)[: self.most]]
+        self.job.notes.extend([note, *(f"Could not read {name}: {reason}" for name, reason in unread.items())])
+        return Found(matches, kind, unread)
+
+
+def _fused(rankings: list[list[int]]) -> list[tuple[int, float]]:
+    """Best first, with 1 for a passage that leads every ranking. A tie goes to the earlier ranking."""
+    scores: dict[int, float] = {}
+    for ranking in rankings:
+        for rank, row in enumerate(ranking):
+            scores[row] = scores.get(row, 0) + _RANK_OFFSET / (_RANK_OFFSET + rank) / len(rankings)
+    return sorted(scores.items(), key=lambda pair: -pair[1])
+
+
+def _shown(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

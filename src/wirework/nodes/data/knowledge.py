@@ -1,0 +1,102 @@
+"""The Knowledge node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any, cast
+
+from wirework.agents.tools.base import Tool, safe_name
+from wirework.core.folders import check_exists
+from wirework.core.messages import StandardMessage
+from wirework.nodes.tools.common import tools_output
+from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.roles import MemberUnit
+from wirework.sdk.unit import KnownFields
+
+if TYPE_CHECKING:
+    from wirework.knowledge.search import Found
+
+_SOURCE = "context"
+_MOST_UNREAD_FOR_A_MODEL = 20
+_FIELDS = [
+    FieldDefinition(
+        "path", "Path", "string", syntax="path", required=True, description="A folder or file, relative to the project."
+    ),
+    FieldDefinition("query", "Query", "string", from_input=True, description="What to look for."),
+    FieldDefinition("top_k", "Passages", "int", 5, minimum=1, maximum=1000, description="The most passages to give."),
+    FieldDefinition(
+        "name", "Name", "string", advanced=True, description="What a model calls the tool. Unset, it is the node's id."
+    ),
+    FieldDefinition(
+        "description", "Description", "string", advanced=True, description="Tells a model when to use the tool."
+    ),
+]
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"query": {"type": "string", "description": "A question, or the words to look for."}},
+    "required": ["query"],
+}
+
+
+class Knowledge(MemberUnit):
+    """Find the passages that bear on a question, in a folder of Markdown, text, HTML and PDF files.
+
+    Wire `text` to a model, or `tools` to an agent, which then searches when it needs to. The search is by keywords,
+    and by meaning too with the `knowledge` extra. A file that cannot be read is named in the log.
+
+    Example: `path: handbook`
+    """
+
+    UNIT_ID = "knowledge"
+    UI_LABEL = "Knowledge"
+    CATEGORY = "Data"
+    KEYWORDS = ("search", "documents", "rag", "retrieval", "pdf", "embeddings")
+
+    @classmethod
+    def setup_interface(cls) -> UISchema:
+        text = PortDefinition("text", "Text", _SOURCE, "string", description="Each passage, under its file and page.")
+        matches = PortDefinition(
+            "matches", "Matches", _SOURCE, "list", description="Best first: {file, page, section, text, score}."
+        )
+        return UISchema(outputs=[text, matches, tools_output(_SOURCE)], fields=_FIELDS)
+
+    def tool_names(self, node_id: str, config: KnownFields) -> list[str]:
+        return [safe_name(config.get("name") or node_id)]
+
+    async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        found = await _search(config, config["query"] or "", context)
+        files = list(dict.fromkeys(match["file"] for match in found.matches))
+        metadata = {"search": found.kind, "files": files, "unread": found.unread}
+        text = "\n\n".join(f"[{_place(match)}]\n{match['text']}" for match in found.matches)
+        return {"text": StandardMessage.of(text, metadata), "matches": StandardMessage.of(found.matches, metadata)}
+
+    async def provide(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
+        check_exists(context.resolve_path(config["path"]), config["path"])
+        return {"tools": _SearchTool(config["name"] or context.node_id, config, cast(ClusterContext, context).timeout)}
+
+
+@dataclass(frozen=True, slots=True)
+class _SearchTool:
+    name: str
+    config: dict[str, Any]
+    timeout: float | None
+
+    async def list_tools(self, context: ClusterContext) -> Sequence[Tool]:
+        usual = f"Search the documents in {self.config['path']}. Gives the best passages, with their files and pages."
+        return [Tool(self.name, self.config["description"] or usual, _PARAMETERS, self._call, repeatable=True)]
+
+    async def _call(self, arguments: dict[str, Any], context: ClusterContext) -> dict[str, Any]:
+        found = await _search(self.config, arguments["query"], context)
+        unread = dict(islice(found.unread.items(), _MOST_UNREAD_FOR_A_MODEL))
+        return {"matches": found.matches} | ({"unread": unread} if unread else {})
+
+
+async def _search(config: dict[str, Any], query: str, context: Context) -> "Found":
+    from wirework.knowledge.search import search
+
+    return await search(config["path"], query, config["top_k"], context)
+
+
+def _place(match: dict[str, Any]) -> str:
+    return ", ".join(filter(None, (match["file"], match["page"] and f"page {match['page']}", match["section"])))
