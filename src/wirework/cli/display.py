@@ -45,6 +45,8 @@ class TurnDisplay:
 
     def finish(self, result: Result) -> None:
         if result.status == "paused" and not self._shows_pause:
+            if self._reply is not None:
+                self._reply.finish("")  # a run that goes on says its reply from the start
             return
         if self.as_json:
             self._out.answer_json(result.to_dict())

@@ -11,7 +11,7 @@ from wirework.cli.projects import command_line
 from wirework.cli.questions import show_questions
 from wirework.cli.table import show_heads, show_row, style_of, widths_of
 from wirework.cli.terminal import Part, Terminal
-from wirework.cli.wording import count, dollars, duration, local_time, one_line
+from wirework.cli.wording import dollars, duration, local_time, one_line
 from wirework.engine.events import Event
 from wirework.engine.ledger import Ledger
 from wirework.engine.records import Spend
@@ -135,7 +135,7 @@ def _show_outcome(out: Terminal, run: StoredRun, root: Path) -> None:
     for warning in outcome.warnings:
         out.show(("warning", "yellow"), f": {warning}")
     if outcome.status == "completed":
-        out.show((f"Reply ({count(len(outcome.reply), 'character')})", "dim"))
+        out.show(("Reply", "dim"))
         out.show(outcome.reply)
     elif outcome.status == "paused":
         show_questions(out.show, root, run.run_id, outcome.pending)
