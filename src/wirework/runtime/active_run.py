@@ -97,9 +97,13 @@ class ActiveRun:
             return Outcome("interrupted"), aborted.args[0]
         except asyncio.CancelledError:
             pass
+        except Exception as fault:
+            # Even so the run must be let go of, or its session would wait for ever.
+            return Outcome("interrupted"), fault
         finally:
             self._is_in_turn = False
-        if outcome is None or outcome.status == "cancelled":
+        is_overtaken = outcome is not None and outcome.status == "paused" and self._stopped_as == "cancelled"
+        if outcome is None or outcome.status == "cancelled" or is_overtaken:
             # With nobody having asked, it is the event loop that is closing.
             outcome = Outcome(self._stopped_as or "interrupted")
         return outcome, None

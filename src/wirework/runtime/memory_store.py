@@ -1,6 +1,7 @@
 """Keeps runs and memories in the process, for as long as it lives."""
 
 import asyncio
+import contextlib
 import threading
 import time
 from collections import deque
@@ -13,20 +14,30 @@ from wirework.core.values import copy_of
 from wirework.engine import run_states
 from wirework.engine.journal import Entry, MemoryJournal, Step
 from wirework.engine.records import Spend
-from wirework.engine.storage import Admission, Answering, FlowCopy, RunInfo, Secrets, SessionKey, StoredRun
+from wirework.engine.storage import (
+    Admission,
+    AlreadyAdmitted,
+    Answering,
+    FlowCopy,
+    RunInfo,
+    Secrets,
+    SessionKey,
+    StoredRun,
+)
 from wirework.engine.turn import HISTORY_TURNS, Outcome
 from wirework.sdk.signals import Pending
 
 KEPT_RUNS = 1000
 """Of those that have finished."""
 
-_RUNNING = Outcome("running")
+_QUEUED, _RUNNING = Outcome("queued"), Outcome("running")
 
 
 @dataclass(slots=True)
 class _Kept:
     info: RunInfo
     secrets: Secrets
+    admission: Admission
     outcome: Outcome = _RUNNING
     usage: Spend = field(default_factory=Spend)
     finished: float | None = None
@@ -42,13 +53,18 @@ class MemoryStore:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._runs: dict[str, _Kept] = {}
+        self._admitted: dict[tuple[str, str | None], _Kept] = {}
         self._finished: dict[str, None] = {}
         self._memories: dict[tuple[SessionKey, str], deque[tuple[Any, Secrets]]] = {}
         self._lines: dict[SessionKey, list[Future[None]]] = {}
 
     async def begin(self, info: RunInfo, secrets: Secrets, admission: Admission) -> "_Held":
         with self._lock:
-            kept = self._runs[info.run_id] = _Kept(info, secrets)
+            if earlier := self._admitted.get((info.flow, admission.key)):
+                raise AlreadyAdmitted(earlier.info.run_id, earlier.admission.fingerprint)
+            kept = self._runs[info.run_id] = _Kept(info, secrets, admission)
+            if admission.key is not None:
+                self._admitted[info.flow, admission.key] = kept
             return self._hold(kept)
 
     async def flow_copy(self, run_id: str, secrets: Secrets) -> FlowCopy:
@@ -75,26 +91,19 @@ class MemoryStore:
         with self._lock:
             kept = self._find(run_id)
             run_states.check_cancellable(run_id, kept.outcome.status)
-            if kept.holder is None:
-                self._end(kept, Outcome("cancelled"))
-            else:
+            if kept.holder is not None:
                 kept.holder.stop()
+            elif kept.outcome.status != "cancelled":
+                self._end(kept, Outcome("cancelled"))
 
     async def read(self, run_id: str, *, entries: bool = True) -> StoredRun:
-        kept = self._find(run_id)
-        info = kept.info
-        found = list(kept.entries) if entries else []
-        return StoredRun(
-            run_id,
-            info.flow,
-            info.started,
-            kept.finished,
-            info.request,
-            kept.outcome,
-            kept.usage,
-            found,
-            kept.secrets.masker,
-        )
+        with self._lock:
+            kept = self._find(run_id)
+            info, ticket = kept.info, kept.holder and kept.holder.ticket
+            outcome = _QUEUED if ticket and not ticket.done() else kept.outcome
+            found = list(kept.entries) if entries else []
+            head = run_id, info.flow, info.started, kept.finished
+            return StoredRun(*head, info.request, outcome, kept.usage, found, kept.secrets.masker)
 
     async def recall(self, session: SessionKey, owner: str, turns: int, secrets: Secrets) -> list[Any]:
         with self._lock:
@@ -110,6 +119,8 @@ class MemoryStore:
             late = [kept.answers[ask.id] for ask in outcome.pending if ask.id in kept.answers]
             if late or (outcome.pending and kept.holder.is_stopped):
                 return late
+            if outcome.status == "interrupted" and kept.holder.is_stopped:
+                outcome = Outcome("cancelled")
             session, ticket = kept.info.session_key, kept.holder.ticket
             kept.asked, kept.holder = outcome.pending, None
             self._end(kept, outcome)
@@ -136,8 +147,9 @@ class MemoryStore:
         if outcome.status in run_states.FINISHED:
             self._finished[kept.info.run_id] = None
             if len(self._finished) > KEPT_RUNS:
-                oldest = next(iter(self._finished))
-                del self._finished[oldest], self._runs[oldest]
+                oldest = self._runs.pop(next(iter(self._finished)))
+                del self._finished[oldest.info.run_id]
+                self._admitted.pop((oldest.info.flow, oldest.admission.key), None)
 
     def _join_line(self, session: SessionKey) -> Future[None]:
         ticket: Future[None] = Future()
@@ -170,7 +182,9 @@ class _Held:
 
     def stop(self) -> None:
         self.is_stopped = True
-        self._loop.call_soon_threadsafe(lambda: self.on_stop())
+        # A loop that has closed has nobody left to tell.
+        with contextlib.suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(lambda: self.on_stop())
 
     async def wait_for_session(self) -> None:
         if self.ticket is not None and not self.ticket.done():

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from wirework.compiler.plan import Plan
-from wirework.engine.run_states import HELD
+from wirework.engine.run_states import HELD, needs_resuming
 from wirework.engine.storage import Admission, Answering, HeldRun, Request, RunInfo, Store, StoredRun
 from wirework.runtime.active_run import ActiveRun
 from wirework.runtime.loading import LoadedFlow, plan_of_copy
@@ -67,6 +67,11 @@ class Runs:
 
         It raises `FlowError`, and leaves the run as it was, if the run's copy of its flow no longer compiles.
         """
+        if answering is None:
+            # What needs no resuming needs neither its flow nor its secrets.
+            stored = await self.store.read(run_id, entries=False)
+            if not needs_resuming(run_id, stored.outcome.status):
+                return None
         self.project.variables.refresh()
         copy = await self.store.flow_copy(run_id, self._secrets(None))
         plan = self._plans.get(copy.digest) or await asyncio.to_thread(plan_of_copy, self.project, copy)

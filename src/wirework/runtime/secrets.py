@@ -1,6 +1,7 @@
 """The secrets that one run has read."""
 
 import functools
+import threading
 
 from wirework.core.masking import MASK, Masker
 from wirework.engine.storage import Secrets
@@ -17,10 +18,14 @@ def _masker_of(secrets: tuple[tuple[str, str], ...]) -> Masker:
 
 
 class RunSecrets:
-    """Credentials are masked from the start, since a user's code can print one before any node of ours reads it."""
+    """Credentials are masked from the start, since a user's code can print one before any node of ours reads it.
+
+    The store's threads reveal secrets while the run reads others, so `known` is replaced, never changed.
+    """
 
     def __init__(self, settings: Settings, variables: Variables) -> None:
         self._variables = variables
+        self._lock = threading.Lock()
         own = (provider.api_key_env for provider in settings.providers.values() if provider.api_key_env)
         names = (*CREDENTIAL_NAMES, *ACTION_CREDENTIALS, *own)
         self.known = {name: value for name in names if (value := variables.get(name))}
@@ -33,9 +38,13 @@ class RunSecrets:
         return value
 
     def hide(self, name: str, value: str) -> None:
-        if self.known.get(name) != value:
-            self.known[name] = value
-            self.masker = _masker_of(tuple(self.known.items()))
+        with self._lock:
+            if self.known.get(name) == value or (name in self.known and value in self.known.values()):
+                return
+            # A second value of one name, as after a change, does not make the first less secret.
+            known = {**self.known, f"{name} {len(self.known)}" if name in self.known else name: value}
+            self.masker = _masker_of(tuple(known.items()))
+            self.known = known
 
     def reveal(self, name: str) -> str | None:
         # A name with a space is a part of a variable. It cannot be looked up, and only messages ever quote it.
@@ -44,5 +53,6 @@ class RunSecrets:
     def learn(self, earlier: Secrets) -> None:
         if earlier.masker is not self.masker:
             for name, value in earlier.known.items():
-                # A secret that has changed since is still a secret.
-                self.hide(name if self.read(name) in (None, value) else f"{name} before", value)
+                # Its value now comes first, so that the name stands for that one.
+                self.read(name)
+                self.hide(name, value)

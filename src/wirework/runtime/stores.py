@@ -2,10 +2,12 @@
 
 import atexit
 import contextlib
+import logging
 import os
 import threading
 from typing import TYPE_CHECKING
 
+from wirework.core.errors import StoreError
 from wirework.runtime.project import Project
 
 if TYPE_CHECKING:
@@ -45,9 +47,16 @@ def open_store(project: Project) -> "SqlStore":
 
 
 def expire_runs(store: "SqlStore", project: Project) -> None:
+    """A database that is locked or full can still be read, so there the old runs are left until next time."""
     from wirework.store.archive import Archive
+    from wirework.store.failures import Unfit
 
-    Archive(store).expire(project.settings.keep_days)
+    try:
+        Archive(store).expire(project.settings.keep_days)
+    except Unfit:
+        raise
+    except StoreError as failure:
+        logging.getLogger("wirework").warning("Old runs were not deleted. %s", failure)
 
 
 @atexit.register

@@ -18,6 +18,7 @@ from wirework.store.status import gone_holders, status_column
 MOST_RESTARTS = 3
 _DAY = 86_400
 _DELETED_AT_ONCE = 2_000
+_EXPIRY_WAIT_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,9 @@ class Archive:
         def read(connection: Connection) -> list[StoredRun]:
             now = status_column(gone_holders(connection, self._store.presence))
             wanted = select(runs, now.label("status_now")).where(*among.on(runs))
-            wanted = wanted if status is None else wanted.where(now == status)
+            if status is not None:
+                # No holder's going makes or ends these, so the index can find them.
+                wanted = wanted.where((runs.c.status if status in ("completed", "failed", "paused") else now) == status)
             wanted = wanted if after is None else wanted.where(tuple_(runs.c.started, runs.c.id) < tuple(after))
             found = connection.execute(wanted.order_by(runs.c.started.desc(), runs.c.id.desc()).limit(limit))
             return [rows.stored_run(row, row["status_now"]) for row in found.mappings()]
@@ -102,9 +105,12 @@ class Archive:
         old = select(runs.c.id).where(runs.c.status.in_(FINISHED), runs.c.finished < time.time() - keep_days * _DAY)
         database = self._store.database
         with database.reading() as connection:
-            is_due = connection.scalar(old.limit(1)) is not None
+            # Cancelled, but their process died before it could say so.
+            orphans = runs.c.holder.in_(gone_holders(connection, self._store.presence)), runs.c.cancel_wanted
+            is_due = any(connection.scalar(due.limit(1)) for due in (old, select(runs.c.id).where(*orphans)))
         while is_due:
-            with database.writing() as connection:
+            with database.writing_if_free(_EXPIRY_WAIT_SECONDS) as connection:
+                connection.execute(update(runs).where(*orphans).values(rows.cancelled()))
                 connection.execute(delete(runs).where(runs.c.id.in_(old.limit(_DELETED_AT_ONCE))))
                 if not (is_due := connection.scalar(old.limit(1)) is not None):
                     _delete_unused_copies(connection)

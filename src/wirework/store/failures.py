@@ -1,6 +1,6 @@
 """A database's errors, in words that say what to do."""
 
-from wirework.core.errors import StoreError
+from wirework.core.errors import NodeError, StoreError
 
 _KEPT = "Nothing that was committed is lost."
 _DAMAGED = (
@@ -12,27 +12,39 @@ _CAUSES = {
     "SQLITE_IOERR": f"cannot be written: the disk is full or failing. Free some space, or check the disk. {_KEPT}",
     "SQLITE_BUSY": f"is locked by another program. Close that program, and try again. {_KEPT}",
     "SQLITE_LOCKED": f"is locked by another program. Close that program, and try again. {_KEPT}",
-    "SQLITE_CORRUPT": _DAMAGED,
-    "SQLITE_NOTADB": _DAMAGED,
     "SQLITE_READONLY": "is read-only. Mend its permissions, or set WIREWORK_STORE to another place.",
     "SQLITE_CANTOPEN": "cannot be opened. Check its folder and permissions, or set WIREWORK_STORE to another place.",
 }
 
 
+class Unfit(StoreError):
+    """The database is damaged or too new, so nothing may be written to it."""
+
+
 def explain(error: BaseException, place: str) -> StoreError:
+    if isinstance(error, StoreError):
+        return error
+    if isinstance(error, NodeError):
+        return StoreError(f"The run cannot be stored. {error.message}")
     # SQLAlchemy's own text quotes the statement's values, which are users' data.
     cause = getattr(error, "orig", None) or error
     name = "_".join(str(getattr(cause, "sqlite_errorname", "")).split("_")[:2])
+    if name in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        return damaged(place)
     said = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
     return StoreError(f"The run database {place} {_CAUSES.get(name) or f'cannot be used: {said}. {_KEPT}'}")
 
 
 def damaged(place: str) -> StoreError:
-    return StoreError(f"The run database {place} {_DAMAGED}")
+    return Unfit(f"The run database {place} {_DAMAGED}")
+
+
+def removed(place: str) -> StoreError:
+    return StoreError(f"The run database {place} was removed or replaced while in use. Start Wirework again.")
 
 
 def too_new(place: str, revision: str) -> StoreError:
-    return StoreError(
+    return Unfit(
         f"The run database {place} was written by a newer version of Wirework (format {revision}). "
         "It was left as it is. Upgrade Wirework to use it."
     )

@@ -6,7 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
+from wirework.core.masking import Masker
 from wirework.engine.storage import FlowCopy, Secrets
+from wirework.engine.turn import Outcome
 from wirework.store import rows
 from wirework.store.holding import Ending, Holding
 from wirework.store.presence import Presence
@@ -31,9 +33,14 @@ class Write:
     @classmethod
     def take(cls, holding: Holding) -> "Write":
         # The ending is read first, so that every entry before it is in the batch.
-        ending, holding.ending = holding.ending, None
+        if (ending := holding.ending) is not None:
+            holding.ending = None
         entries = holding.take_unwritten()
         return cls(holding, ending, holding.batches.row(entries, holding.secrets.masker) if entries else None)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.batch is None and self.ending is None and self.holding.admission is None
 
 
 class Flush:
@@ -57,15 +64,19 @@ class Flush:
         self._many(_INSERT_MEMORIES, [row for write in (*new, *known) for row in _memory_rows(write)])
 
     def admit(self, queued: Sequence[Holding]) -> None:
+        self.admitted = self.first_in_line(queued)
+        self._many(_UPDATE_RUN, [{"run_id": holding.info.run_id, "status": "running"} for holding in self.admitted])
+
+    def first_in_line(self, queued: Sequence[Holding]) -> list[Holding]:
         """A session's turn goes to the first in line whose process is still there."""
         if not queued:
-            return
+            return []
         with_session = (row for row in self._connection.execute(_IN_LINE) if row.ticket is not None)
         in_line = sorted(with_session, key=lambda row: row.ticket)
         alive = {holder for holder in {row.holder for row in in_line} if self._presence.is_alive(holder)}
-        firsts = set({row.session_key: row.id for row in reversed(in_line) if row.holder in alive}.values())
-        self.admitted = [holding for holding in queued if holding.info.run_id in firsts]
-        self._many(_UPDATE_RUN, [{"run_id": holding.info.run_id, "status": "running"} for holding in self.admitted])
+        firsts = {row.session_key: row for row in reversed(in_line) if row.holder in alive}
+        ours = {row.id for row in firsts.values() if row.holder == self._presence.name}
+        return [holding for holding in queued if holding.info.run_id in ours]
 
     def _many(self, statement: Any, values: list[dict[str, Any]]) -> None:
         if values:
@@ -114,7 +125,10 @@ class Flush:
 
     def _end(self, holding: Holding, ending: Ending) -> dict[str, Any]:
         self.released.append(holding)
-        return rows.ending(ending.outcome, ending.usage, holding.secrets.masker)
+        is_overtaken = ending.outcome.status == "interrupted" and holding in self.cancelled
+        return rows.ending(
+            Outcome("cancelled") if is_overtaken else ending.outcome, ending.usage, holding.secrets.masker
+        )
 
 
 def _memory_rows(write: Write) -> list[dict[str, Any]]:
@@ -126,7 +140,16 @@ def _memory_rows(write: Write) -> list[dict[str, Any]]:
 
 def keep_copy(connection: Connection, copy: FlowCopy, secrets: Secrets) -> None:
     if connection.scalar(_HAS_COPY, {"digest": copy.digest}) is None:
-        connection.execute(insert(flow_copies), rows.copy_row(copy, secrets.masker))
+        # Only what can be looked up again is taken out, or the copy would no longer run.
+        variables = {name: value for name, value in secrets.known.items() if " " not in name}
+        connection.execute(insert(flow_copies), rows.copy_row(copy, Masker(variables)))
+
+
+def let_go_of_dropped(connection: Connection, presence: Presence) -> None:
+    for run_id, fence in presence.dropped:
+        ours = update(runs).where(runs.c.id == run_id, runs.c.fence == fence, runs.c.holder == presence.name)
+        connection.execute(ours.where(runs.c.cancel_wanted).values(rows.cancelled()))
+        connection.execute(ours.values(status="interrupted", holder=None))
 
 
 def give_tickets(connection: Connection, made: Iterable[dict[str, Any]]) -> None:

@@ -13,6 +13,9 @@ from wirework.engine.storage import Admission, RunInfo, Secrets
 from wirework.engine.turn import Outcome
 from wirework.store.batches import BatchWriter
 
+_ROUNDS_TO_STOP = 200
+"""Of the event loop, for a cancellation to travel down to the most deeply nested node."""
+
 
 @dataclass(frozen=True, slots=True)
 class Ending:
@@ -48,6 +51,7 @@ class Holding:
         self.ending: Ending | None = None
         self.late_answers: Sequence[Step] | None = None
         self.failure: StoreError | None = None
+        self.is_cancelled = False
         self.is_queued = info.session_key is not None
         self.has_its_turn = asyncio.Event()
         self.on_stop: Callable[[], None] = lambda: None
@@ -68,6 +72,13 @@ class Holding:
             await self._written()
         except StoreError as failure:
             raise RunAborted(failure) from None
+        if self.is_cancelled:
+            # Whoever waits may be about to send something, and must hear of the cancel first.
+            for _ in range(_ROUNDS_TO_STOP):
+                await asyncio.sleep(0)
+
+    def stop(self) -> None:
+        self.on_stop()
 
     async def wait_for_session(self) -> None:
         if self.is_queued:

@@ -11,6 +11,7 @@ import threading
 import time
 from pathlib import Path
 
+from wirework.core.errors import StoreError
 from wirework.store import failures
 
 _STALE_SECONDS = 3600
@@ -23,6 +24,8 @@ class Presence:
         self._lock = threading.Lock()
         self._held: sqlite3.Connection | None = None
         self.name = os.urandom(8).hex()
+        self.dropped: frozenset[tuple[str, int]] = frozenset()
+        """By id and fence, the runs that could not be written, and that the database still says we hold."""
 
     def announce(self) -> None:
         """Call it before the name is first written to the database."""
@@ -42,11 +45,14 @@ class Presence:
     def is_alive(self, holder: str) -> bool:
         if holder == self.name:
             return True
+        file = self._folder / holder
         try:
-            address = f"{(self._folder / holder).as_uri()}?mode=ro"
-            with contextlib.closing(sqlite3.connect(address, uri=True, timeout=0)) as probe:
+            with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
                 probe.execute("PRAGMA schema_version")
         except sqlite3.Error as error:
+            if error.sqlite_errorname == "SQLITE_CANTOPEN" and file.exists():
+                # Taking it for gone would give its runs to a second holder.
+                raise failures.explain(error, self._place) from None
             return error.sqlite_errorname == "SQLITE_BUSY"
         return False
 
@@ -59,7 +65,7 @@ class Presence:
 
     def _sweep(self) -> None:
         for file in self._folder.iterdir():
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, StoreError):
                 # A new file may be one that its process is just about to lock.
                 if file.stat().st_mtime < time.time() - _STALE_SECONDS and not self.is_alive(file.name):
                     file.unlink()

@@ -56,6 +56,11 @@ def ending(outcome: Outcome, usage: Spend, masker: Masker) -> dict[str, Any]:
     return ended | sealed("outcome", told, masker) | usage.to_dict()
 
 
+def cancelled() -> dict[str, Any]:
+    """For a run that nobody is playing."""
+    return {"status": "cancelled", "finished": time.time(), "holder": None, "outcome": None, "outcome_marks": None}
+
+
 def memory_rows(key: SessionKey, memory: Mapping[str, Any], masker: Masker) -> list[dict[str, Any]]:
     session = {"session_key": session_digest(key), "flow": key.flow, "user_name": key.user, "session": key.session}
     return [

@@ -37,6 +37,8 @@ from wirework.store.writer import Writer
 
 T = TypeVar("T")
 
+_POLL_SECONDS = 0.005
+
 
 class SqlStore:
     """Meets `Store`. Making one opens the database, and brings it up to date."""
@@ -67,7 +69,14 @@ class SqlStore:
 
         return await asyncio.to_thread(in_transaction)
 
+    async def _query_run(self, run_id: str, work: Callable[[Connection], T], *, writes: bool = False) -> T:
+        # A run that has just begun has no row until the writer's next round.
+        while self._writer.is_unwritten(run_id):
+            await asyncio.sleep(_POLL_SECONDS)
+        return await self.query(work, writes=writes)
+
     async def begin(self, info: RunInfo, secrets: Secrets, admission: Admission) -> Holding:
+        self.database.check_process()
         if admission.key is None:
             holding = Holding(info, secrets, self._writer.flush, admission=admission)
             self._writer.hold(holding)
@@ -96,7 +105,7 @@ class SqlStore:
     async def flow_copy(self, run_id: str, secrets: Secrets | None) -> FlowCopy:
         """Without `secrets`, any that stand in its text stay masked."""
         reveal = None if secrets is None else secrets.reveal
-        return await self.query(lambda c: rows.read_copy(c, find_run(c, self.presence, run_id)[0], reveal))
+        return await self._query_run(run_id, lambda c: rows.read_copy(c, find_run(c, self.presence, run_id)[0], reveal))
 
     async def take_up(
         self, run_id: str, secrets: Secrets, answering: Answering | None = None, *, by_server: bool = False
@@ -126,7 +135,7 @@ class SqlStore:
             return lambda: Holding(info, secrets, self._writer.flush, fence=fence, past=past, batches=batches)
 
         async def take() -> Holding | None:
-            make = await self.query(claim, writes=True)
+            make = await self._query_run(run_id, claim, writes=True)
             return None if make is None else make()
 
         return await self._hold(take())
@@ -140,6 +149,8 @@ class SqlStore:
             "finished": None,
             "holder": self.presence.name,
             "fence": fence,
+            # A cancel that came too late for a run that then failed.
+            "cancel_wanted": False,
             "ticket": run["ticket"],
             "by_server": run["by_server"] or by_server,
         }
@@ -165,14 +176,13 @@ class SqlStore:
 
     async def cancel(self, run_id: str) -> None:
         def cancel(connection: Connection) -> None:
-            _, status = find_run(connection, self.presence, run_id, lock=True)
+            run, status = find_run(connection, self.presence, run_id, lock=True)
             run_states.check_cancellable(run_id, status)
-            changes: dict[str, Any] = {"cancel_wanted": True}
-            if status in ("paused", "interrupted"):
-                changes = {"status": "cancelled", "finished": time.time(), "holder": None, "outcome": None}
-            connection.execute(update(runs).where(runs.c.id == run_id).values(changes))
+            if run["status"] != "cancelled":
+                changes = {"cancel_wanted": True} if status in HELD else rows.cancelled()
+                connection.execute(update(runs).where(runs.c.id == run_id).values(changes))
 
-        await self.query(cancel, writes=True)
+        await self._query_run(run_id, cancel, writes=True)
 
     async def read(self, run_id: str, *, entries: bool = True) -> StoredRun:
         return await self.read_on(run_id, BatchReader() if entries else None)
@@ -184,7 +194,7 @@ class SqlStore:
             run, status = find_run(connection, self.presence, run_id)
             return rows.stored_run(run, status, () if reader is None else rows.read_entries(connection, run_id, reader))
 
-        return await self.query(read)
+        return await self._query_run(run_id, read)
 
     async def recall(self, session: SessionKey, owner: str, turns: int, secrets: Secrets) -> list[Any]:
         theirs = select(memories).where(

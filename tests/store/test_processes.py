@@ -1,0 +1,167 @@
+"""Several processes on one store."""
+
+import asyncio
+import os
+
+import pytest
+from sqlalchemy import update
+
+from support.stored_runs import note, noted, notes, obeying, start, status_of, until
+from wirework.core.errors import StoreError
+from wirework.engine.storage import Admission
+from wirework.store import writer
+from wirework.store.archive import Archive, Filter
+from wirework.store.schema import runs
+
+ANSWER = """
+loaded = obeying(url)
+meet({name!r})
+try:
+    tell(loaded.answer({run_id!r}, comment={name!r}).reply)
+except ValueError as refused:
+    tell(refused.code)
+"""
+
+
+async def release(count):
+    await until(lambda: len(notes("ready")) == count)
+    note("go", "all")
+
+
+async def test_of_two_answers_at_one_moment_one_is_taken(shared_url, other):
+    run_id = (await obeying(shared_url).arun("ask:a send:b")).run_id
+    both = [other(shared_url, ANSWER.format(run_id=run_id, name=name)) for name in "xy"]
+    await release(2)
+    assert [await one.told() for one in both] in (["x,b", "conflict"], ["conflict", "y,b"])
+    assert notes("send") == ["b"]
+
+
+async def test_processes_that_make_the_database_at_once_all_get_it(shared_url, other):
+    code = "import alembic.command, wirework.store.archive; meet('x'); tell(obeying(url).run('pay:a').status)"
+    started = [other(shared_url, code) for _ in range(4)]
+    await release(4)
+    assert [await one.told() for one in started] == ["completed"] * 4
+    assert len(await Archive(obeying(shared_url)._runs.store).runs(Filter(), None)) == 4
+
+
+async def test_a_killed_run_is_interrupted_at_once_frees_its_session_and_resumes(shared_url, other):
+    loaded = obeying(shared_url)
+    holder = other(shared_url, "play(url, 'pay:a send:b wait:c', session='s')")
+    run_id = await holder.told()
+    await noted("waiting", "c")
+    behind = await start(loaded, "recall", session="s")
+    assert (await status_of(loaded, run_id), await status_of(loaded, behind.info.run_id)) == ("running", "queued")
+    holder.kill()
+    assert await status_of(loaded, run_id) == "interrupted"
+    assert [run.run_id for run in await Archive(loaded._runs.store).runs(Filter(), 9, "interrupted")] == [run_id]
+    assert (await behind.result()).reply == ""
+    note("go", "c")
+    assert ((await loaded.aresume(run_id)).reply, notes("pay"), notes("send")) == ("a,b", ["a"], ["b"])
+
+
+async def test_a_turn_waits_for_another_process_and_remembers_what_it_said(shared_url, other):
+    first = other(shared_url, "play(url, 'wait:a pay:b', session='s')")
+    await noted("waiting", "a")
+    second = await start(obeying(shared_url), "recall", session="s")
+    await second.commit()
+    note("go", "a")
+    assert (await second.result()).reply == "wait:a pay:b/b"
+    assert [await first.told(), await first.told()][1] == "completed"
+
+
+async def test_a_cancel_reaches_another_process(shared_url, other):
+    loaded = obeying(shared_url)
+    holder = other(shared_url, "play(url, 'wait:a send:b')")
+    run_id = await holder.told()
+    await loaded._runs.cancel(run_id)
+    assert (await loaded._runs.settled(run_id)).outcome.status == await holder.told() == "cancelled"
+    assert notes("send") == []
+
+
+async def test_nothing_is_sent_once_a_cancel_is_recorded(shared_url, monkeypatch):
+    monkeypatch.setattr(writer, "TICK_SECONDS", 60)
+    loaded = obeying(shared_url)
+    active = await start(loaded, "pay:a wait:b send:c")
+    await noted("waiting", "b")
+    await loaded._runs.store.cancel(active.info.run_id)
+    note("go", "b")
+    assert ((await active.result()).status, notes("send")) == ("cancelled", [])
+
+
+async def test_a_cancel_that_came_too_late_does_not_stop_a_retry(shared_url, monkeypatch):
+    monkeypatch.setattr(writer, "TICK_SECONDS", 60)
+    loaded = obeying(shared_url)
+    active = await start(loaded, "pay:a wait:b fail:c send:d")
+    await noted("waiting", "b")
+    await loaded._runs.store.cancel(active.info.run_id)
+    note("go", "b")
+    assert (await active.result()).status == "failed"
+    note("mended", "c")
+    assert (await loaded.aresume(active.info.run_id)).reply == "a,d"
+
+
+async def test_a_write_from_an_earlier_holder_is_refused(shared_url, monkeypatch):
+    monkeypatch.setattr(writer, "TICK_SECONDS", 60)
+    loaded = obeying(shared_url)
+    store = loaded._runs.store
+    active = await start(loaded, "pay:a wait:b send:c")
+    await noted("waiting", "b")
+    await store.query(lambda connection: connection.execute(update(runs).values(fence=2)), writes=True)
+    before = await store.read(active.info.run_id)
+    note("go", "b")
+    with pytest.raises(StoreError, match="taken over"):
+        await active.result()
+    assert (await store.read(active.info.run_id), notes("send")) == (before, [])
+
+
+async def test_a_holder_that_finishes_and_leaves_during_a_read_did_not_interrupt_its_run(
+    shared_url, other, monkeypatch
+):
+    loaded = obeying(shared_url)
+    holder = other(shared_url, "play(url, 'wait:a')")
+    run_id = await holder.told()
+    presence = loaded._runs.store.presence
+    is_alive = presence.is_alive
+
+    def after_it_has_left(name):
+        note("go", "a")
+        holder.process.wait(60)
+        return is_alive(name)
+
+    monkeypatch.setattr(presence, "is_alive", after_it_has_left)
+    assert await status_of(loaded, run_id) == "completed"
+
+
+async def test_a_servers_interrupted_run_is_offered_three_times(shared_url, other):
+    loaded = obeying(shared_url)
+    holder = other(shared_url, "from wirework.engine.storage import Admission; play(url, 'wait:a', Admission(True))")
+    killed = await holder.told()
+    ours = [await start(loaded, "wait:a", Admission(by_server)) for by_server in (True, False, True)]
+    for active in ours[:2]:
+        active.interrupt()
+        await active.result()
+    holder.kill()
+    offered = [await Archive(loaded._runs.store).count_restart() for _ in range(4)]
+    assert offered == [[killed, ours[0].info.run_id]] * 3 + [[]]
+    note("go", "a")
+    await ours[2].result()
+
+
+async def test_a_caller_that_gives_up_while_claiming_leaves_the_run_free(shared_url):
+    loaded = obeying(shared_url)
+    run_id = (await loaded.arun("fail:a")).run_id
+    claim = asyncio.create_task(loaded._runs.store.take_up(run_id, loaded._runs._secrets(None)))
+    await asyncio.sleep(0)
+    claim.cancel()
+    async with asyncio.timeout(30):
+        while await status_of(loaded, run_id) != "interrupted":
+            await asyncio.sleep(0.01)
+    note("mended", "a")
+    assert (await loaded.aresume(run_id)).status == "completed"
+
+
+async def test_a_forked_process_is_told_to_load_again(shared_url, monkeypatch):
+    loaded = obeying(shared_url)
+    with monkeypatch.context() as forked, pytest.raises(StoreError, match="Load the flow again"):
+        forked.setattr(os, "getpid", lambda: -1)
+        await loaded.arun("send:a")

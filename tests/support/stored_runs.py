@@ -1,0 +1,121 @@
+"""A flow that does what its message says, for playing the same runs in this process and in others."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import wirework
+from support.flows import flow, node
+from support.turns import unit
+
+DOCUMENT = flow("start -> act", act=node("obey"))
+
+
+def note(file, line):
+    with Path(file).open("a") as notes:
+        notes.write(f"{line}\n")
+
+
+def notes(file):
+    return Path(file).read_text().splitlines() if Path(file).exists() else []
+
+
+async def until(is_so):
+    async with asyncio.timeout(60):
+        while not is_so():
+            await asyncio.sleep(0.005)
+
+
+async def noted(file, line):
+    await until(lambda: line in notes(file))
+
+
+async def obey(message, context):
+    """Orders such as `pay:a ask:b`, in turn. What they leave behind is in files of the current folder."""
+    said = []
+    for order in message.split():
+        verb, _, name = order.partition(":")
+
+        async def work(verb=verb, name=name):
+            note(verb, name)
+            return name
+
+        if verb == "pay":
+            said.append(await context.step(order, work))
+        elif verb == "send":
+            said.append(await context.side_effect(order, work, description="the mail"))
+        elif verb == "ask":
+            said.append((await context.pause(order, f"{name}?")).comment or "yes")
+        elif verb == "wait":
+            note("waiting", name)
+            await noted("go", name)
+        elif verb == "fail" and name not in notes("mended"):
+            raise ValueError(name)
+        elif verb == "recall":
+            said.append("/".join(earlier["content"] for earlier in await context.services.conversation(10)))
+        elif verb == "grow":
+            await context.step(order, lambda name=name: asyncio.sleep(0, "x" * int(name)))
+    return ",".join(said)
+
+
+def obeying(store_url, document=DOCUMENT):
+    return wirework.load(document, nodes=[unit("obey", obey)], store=store_url)
+
+
+async def start(flow, message, *admission, **options):
+    runs = flow._runs
+    return await runs.start(flow._loaded, runs.request(message, **options), *admission)
+
+
+async def status_of(flow, run_id):
+    return (await flow._runs.result(run_id)).status
+
+
+class Other:
+    """Another process, which runs `code` with `url` and the names of this module."""
+
+    def __init__(self, store_url, code):
+        prelude = f"from support.stored_runs import *\nurl = {store_url!r}\n"
+        environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
+        self.process = subprocess.Popen([sys.executable, "-c", prelude + code], stdout=subprocess.PIPE, env=environment)
+
+    async def told(self):
+        """The next thing that it gave to `tell`."""
+        return json.loads(await asyncio.to_thread(self.process.stdout.readline))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+
+
+def tell(value):
+    print(json.dumps(value), flush=True)
+
+
+def play(store_url, message, *admission, **options):
+    """For another process: tell the run's id once it is durable, and then its status."""
+
+    async def turn():
+        active = await start(obeying(store_url), message, *admission, **options)
+        await active.commit()
+        tell(active.info.run_id)
+        tell((await active.result()).status)
+
+    asyncio.run(turn())
+
+
+def meet(name):
+    """For other processes: say that this one is ready, and wait for the word."""
+    note("ready", name)
+    asyncio.run(noted("go", "all"))
+
+
+def stored_bytes(folder):
+    # The holders' files are left alone: closing one would let go of this process's lock on it.
+    files = [file for file in Path(folder).iterdir() if file.is_file()]
+    assert files
+    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
