@@ -8,11 +8,12 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: help run test lint format reference constraints
+.PHONY: help run test crash-test lint format reference constraints
 
 help:
 	@echo "make run          chat with the starter flow, in ./starter"
 	@echo "make test         run the tests; ARGS='tests/cli -x' goes to pytest"
+	@echo "make crash-test   kill and resume 200 runs; CRASH_ROUNDS sets another number"
 	@echo "make lint         check style, types and the layers of imports"
 	@echo "make format       mend what ruff can"
 	@echo "make reference    write docs/nodes.md again"
@@ -24,6 +25,9 @@ run: $(VENV)/.ready-to-run
 
 test: $(VENV)/.ready-to-develop
 	$(BIN)/pytest -n 2 $(ARGS)
+
+crash-test: $(VENV)/.ready-to-develop
+	CRASH_ROUNDS=$(or $(CRASH_ROUNDS),200) $(BIN)/pytest -s tests/e2e/test_crash.py $(ARGS)
 
 lint: $(VENV)/.ready-to-develop
 	$(BIN)/ruff check .

@@ -1,0 +1,101 @@
+"""A real process is killed at random moments, and its run must end as if nothing had happened.
+
+`CRASH_ROUNDS` sets the number of rounds, and `-s` shows where the kills fell. A round's number is its seed, which
+fixes what is aimed at; how far the concurrent branches have got by then is up to the machine.
+"""
+
+import itertools
+import os
+import random
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from support.cli import Scratch
+from support.crashes import shop
+from support.crashes.rounds import Round
+from support.crashes.victims import Aim, Victims
+from support.model_server import ModelServer
+
+ROUNDS = int(os.environ.get("CRASH_ROUNDS", "8"))
+SEEN_FROM_OUTSIDE = ("model asked", "effect sent", "effect made")
+MOMENTS = (*SEEN_FROM_OUTSIDE, "write", "commit", "clock")
+LONGEST_COMMIT = 0.002
+EFFECTS, MODEL_CALLS = 10, 11
+
+
+def remains(played, result):
+    """All that a crash must leave as it would have been."""
+    nodes = {
+        path: (node["status"], {port: message["content"] for port, message in node["outputs"].items()})
+        for path, node in result["nodes"].items()
+    }
+    return {
+        **{key: result[key] for key in ("status", "reply", "value", "error", "pending", "warnings", "usage")},
+        "nodes": nodes,
+        "effects": sorted(played.ledger.entries),
+        "answers": {shop.tag_of(ask) for ask in played.model.asks},
+        "paid twice": played.paid_twice,
+        "memory": [
+            (owner, shop.tags_in(entry.decode()))
+            for owner, entry in played.rows("SELECT owner, entry FROM wirework_memories ORDER BY owner")
+        ],
+        "runs": played.rows("SELECT status FROM wirework_runs"),
+        "database": played.rows("PRAGMA integrity_check"),
+    }
+
+
+@pytest.fixture(scope="module")
+def new_round(tmp_path_factory):
+    folder, numbers = tmp_path_factory.mktemp("crashes"), itertools.count()
+    with ModelServer() as model, shop.Ledger() as ledger, Victims(Scratch(folder).env | model.env) as victims:
+        yield lambda: Round(folder / str(next(numbers)), victims, model, ledger)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(new_round):
+    """What a run leaves behind, and how many moments of each kind it has."""
+    new_round().play()  # Warms the parent, so that the next one takes as long as a round does.
+    played = new_round()
+    left = remains(played, played.play())
+    assert len(left["effects"]) == len(set(left["effects"])) == EFFECTS
+    assert len(left["answers"]) == len(played.model.asks) == MODEL_CALLS
+    assert len(left["memory"]) == 2
+    return left, played.victims.reached
+
+
+@pytest.fixture(scope="module")
+def spread():
+    played = []
+    yield played
+    kills = [kill for one in played for kill in one.kills]
+    print(f"\n{len(played)} rounds, {len(kills)} kills")
+    for kill in kills:
+        kill["fifth of the turn"] = min(kill.pop("progress") * 5 // (EFFECTS + MODEL_CALLS), 4) + 1
+    for aspect in ("moment", "command", "found", "fifth of the turn"):
+        print(f"{aspect}: {dict(sorted(Counter(kill[aspect] for kill in kills).items()))}")
+    print(f"side effects asked about: {dict(sum((one.doubts for one in played), Counter()))}")
+
+
+def draw_aim(chance, moment, whole, share, reached):
+    """Somewhere in the next `share` of a whole turn."""
+    ahead = chance.random() * whole[moment] * share
+    return Aim(moment, reached[moment] + ahead, chance.uniform(0, LONGEST_COMMIT))
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_a_killed_run_ends_like_an_undisturbed_one(new_round, undisturbed, spread, seed):
+    expected, whole = undisturbed
+    chance, cold = random.Random(seed), seed % 20 in (1, 2)
+    first = SEEN_FROM_OUTSIDE[seed % 3] if cold else MOMENTS[seed % len(MOMENTS)]
+    # The later kills follow soon, so that they fall in the resume.
+    later = [] if cold else chance.choices(MOMENTS, k=chance.randrange(3))
+    aims = [partial(draw_aim, chance, first, whole, 1), *(partial(draw_aim, chance, m, whole, 0.3) for m in later)]
+    # A turn can be over before a late aim.
+    for _ in range(20):
+        played = new_round()
+        assert remains(played, played.play(aims, cold=cold)) == expected, played.kills
+        if played.kills:
+            return spread.append(played)
+    pytest.fail("No kill fell within the turn.")

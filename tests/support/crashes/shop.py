@@ -1,0 +1,141 @@
+"""The flow that is crashed, and the world that it acts on: a scripted model and a ledger of side effects."""
+
+import contextlib
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from support.flows import flow, node
+from support.model_server import Reply
+
+TOOLS = '''
+import http.client, json
+
+def _enter(entry):
+    connection = http.client.HTTPConnection("127.0.0.1", PORT)
+    connection.request("POST", "/", json.dumps({"entry": entry}).encode())
+    return json.load(connection.getresponse())
+
+def pay(entry: str) -> dict:
+    """Move money."""
+    return _enter(entry)
+
+def file_away(entry: str) -> dict:
+    """Keep a record."""
+    return _enter(entry)
+'''
+
+EDGES = """
+    start -> route; route.refund -> draft; route.other -> never; never -> end;
+    draft -> ok; ok.approved -> boss; ok.rejected -> never; clerk.agent -> boss; tools -> boss; tools -> clerk;
+    boss -> receipt; receipt -> sent; sent -> end; boss -> end;
+    start -> each; each.item -> word; word -> ship; ship -> shipped; shipped -> each.result; each.done -> end;
+    start -> stock; stock -> end
+"""
+
+CALLS = {
+    "boss": [[("pay", "refund"), ("clerk", "book it"), ("pay", "fee")], [("file_away", "case")]],
+    "clerk": [[("pay", "tax"), ("file_away", "book")]],
+}
+"""The batches of calls that each agent makes before it answers."""
+
+
+def files(port):
+    def post(entry):
+        return node("http", method="POST", url=f"http://127.0.0.1:{port}/", json={"entry": entry})
+
+    def response():
+        return node("transform", value="{{input.response}}")
+
+    stock = flow(
+        "start -> count; count -> reserve; reserve -> reserved",
+        count=node("llm", instructions="count"),
+        reserve=post("reserve {{input}}"),
+        reserved=response(),
+    )
+    main = flow(
+        EDGES,
+        route=node("classifier", labels=["refund", "other"]),
+        never=post("never"),
+        draft=node("llm", instructions="draft", memory="conversation"),
+        ok=node("approval"),
+        boss=node("agent", instructions="boss"),
+        clerk=node("agent", instructions="clerk"),
+        tools=node("tool", code=TOOLS.replace("PORT", str(port))),
+        receipt=post("receipt {{input}}"),
+        sent=response(),
+        each=node("for_each", items=["cup", "pen", "hat"], concurrency=2),
+        word=node("llm", instructions="word"),
+        ship=post("ship {{input}}"),
+        shipped=response(),
+        stock=node("subflow", flow="stock.flow.json"),
+        end=node("end"),
+    )
+    return {"main.flow.json": main, "stock.flow.json": stock}
+
+
+def tag_of(ask):
+    """Stands in the answer, and depends on all that the model was told."""
+    return "answer-" + hashlib.sha256(json.dumps(ask.turns).encode()).hexdigest()[:8]
+
+
+def tags_in(value):
+    return set(re.findall(r"answer-[0-9a-f]{8}", json.dumps(value)))
+
+
+def reply_to(ask):
+    tag = tag_of(ask)
+    if "refund" in ask.system:
+        return Reply("refund", reasoning=tag)
+    batch = sum(role == "assistant" for role, _ in ask.turns)
+    batches = CALLS.get(ask.system, [])
+    if batch >= len(batches):
+        return Reply(tag, chunk_size=8)
+    calls = [(name, {"request" if name == "clerk" else "entry": f"{text} {tag}"}) for name, text in batches[batch]]
+    return Reply(calls=calls)
+
+
+def receipt_for(entry):
+    return {"entered": entry}
+
+
+class Ledger(HTTPServer):
+    """One request at a time, so a GET tells of every POST that was sent before it."""
+
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.entries = []
+        self.accepts = lambda entry: True
+        self.entered = lambda: None
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        self._send(self.server.entries)
+
+    def do_POST(self):
+        length = int(self.headers.get("content-length", 0))
+        body = self.rfile.read(length)
+        if length and len(body) == length and self.server.accepts(entry := json.loads(body)["entry"]):
+            self.server.entries.append(entry)
+            self.server.entered()
+            self._send(receipt_for(entry))
+
+    def _send(self, value):
+        self.send_response_only(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(value).encode())

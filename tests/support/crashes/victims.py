@@ -1,0 +1,89 @@
+"""Runs `wirework` commands, and kills them at the moment aimed at."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from support.cli import PATIENCE, WIREWORK
+
+KILLED = -signal.SIGKILL
+
+
+@dataclass(frozen=True)
+class Aim:
+    moment: str
+    count: float
+    """Which of those moments in the round, over all its commands. For `clock`, the seconds that they have run."""
+    delay: float = 0
+
+
+class Victims:
+    def __init__(self, env):
+        self._env = env
+        self._lock = threading.Lock()
+        self._running = None
+        script = Path(__file__).with_name("warm.py")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._warm = subprocess.Popen([sys.executable, "-P", script], env=env, text=True, **pipes)
+        self.aim = None
+        self.reached = Counter()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._warm.communicate(timeout=PATIENCE)
+
+    def reach(self, moment):
+        """The world has seen this happen. Tells whether the command was killed for it."""
+        with self._lock:
+            self.reached[moment] += 1
+            aim, victim = self.aim, self._running
+        is_due = aim is not None and aim.moment == moment and self.reached[moment] >= aim.count
+        return is_due and self._kill(victim)
+
+    def run(self, folder, arguments, *, cold):
+        """The exit status and the output. A `cold` command is the installed one, started afresh."""
+        with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as errors, self._lock:
+            if cold:
+                streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": errors}
+                process = subprocess.Popen([WIREWORK, *arguments], cwd=folder, env=self._env, **streams)
+                victim = self._running = process.pid
+            else:
+                job = {"folder": str(folder), "arguments": arguments, "aim": self.aim and asdict(self.aim)}
+                print(json.dumps(job), file=self._warm.stdin, flush=True)
+                victim = self._running = int(self._warm.stdout.readline())
+        began = time.monotonic()
+        by_clock = self.aim is not None and self.aim.moment == "clock"
+        timer = threading.Timer(self.aim.count - self.reached["clock"] if by_clock else PATIENCE, self._kill, [victim])
+        timer.start()
+        try:
+            # It is not reaped while it may still be killed, so its id stays its own.
+            ended = os.waitid(os.P_PID, victim, os.WEXITED | os.WNOWAIT) if cold else self._warm.stdout.readline()
+        finally:
+            timer.cancel()
+            self._kill(victim)
+        status = process.wait() if cold else int(ended)
+        seconds = time.monotonic() - began
+        assert seconds < PATIENCE, f"{arguments} hung"
+        self.reached["clock"] += seconds
+        for moment in ("write", "commit"):
+            self.reached[moment] = (folder / moment).stat().st_size if (folder / moment).exists() else 0
+        errors = (folder / "stderr").read_text()
+        assert "Traceback" not in errors, errors
+        return status, (folder / "stdout").read_text()
+
+    def _kill(self, victim):
+        with self._lock:
+            if victim is None or victim != self._running:
+                return False
+            os.kill(victim, signal.SIGKILL)
+            self._running = None
+            return True
