@@ -107,7 +107,8 @@ async def test_a_cancel_is_final(store_url):
 
 async def test_a_run_can_be_read_and_cancelled_the_moment_it_has_begun(store_url):
     loaded = obeying(store_url)
-    assert await status_of(loaded, (active := await start(loaded, "wait:a")).info.run_id) == "running"
+    active = await start(loaded, "wait:a")
+    assert await status_of(loaded, active.info.run_id) == "running"
     second = await start(loaded, "wait:a")
     for run in (second, active):
         await loaded._runs.cancel(run.info.run_id)
