@@ -13,6 +13,7 @@ from wirework.cli.commands.cancel import cancel
 from wirework.cli.commands.chat import chat
 from wirework.cli.commands.check import check
 from wirework.cli.commands.init import init
+from wirework.cli.commands.mcp import mcp
 from wirework.cli.commands.prune import prune
 from wirework.cli.commands.resume import resume
 from wirework.cli.commands.run import run
@@ -23,7 +24,7 @@ from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
 from wirework.core.errors import StoreError
 
-COMMANDS = (init, check, run, chat, runs, approve, resume, cancel, prune, serve)
+COMMANDS = (init, check, run, chat, runs, approve, resume, cancel, prune, serve, mcp)
 
 _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
 

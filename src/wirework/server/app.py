@@ -9,7 +9,9 @@ from fastapi import FastAPI
 from wirework.runtime.service import Service
 from wirework.server.errors import handle_errors
 from wirework.server.guards import LimitSize, RequireKey
+from wirework.server.mcp_http import mcp_routes
 from wirework.server.routes.listings import listing_routes
+from wirework.server.routes.openai import openai_routes
 from wirework.server.routes.runs import run_routes
 
 
@@ -32,7 +34,10 @@ def base_app(service: Service, key: str, is_open: Callable[[str], bool]) -> Fast
 
 
 def serve_app(service: Service, key: str) -> FastAPI:
-    return base_app(service, key, lambda path: path.startswith("/hooks/"))
+    app = base_app(service, key, lambda path: path.startswith("/hooks/"))
+    app.include_router(openai_routes(service))
+    app.include_router(mcp_routes(service))
+    return app
 
 
 def _declare_key(app: FastAPI) -> None:

@@ -1,0 +1,33 @@
+"""`wirework mcp`."""
+
+from typing import Annotated
+
+import typer
+
+from wirework.cli import status
+from wirework.cli.signals import leave_soon
+from wirework.cli.terminal import OutputLost, terminal
+
+
+def mcp(folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's folder.")] = ".") -> int:
+    """Offer a project's flows as MCP tools, on standard input and output."""
+    out = terminal()
+    import asyncio
+
+    from wirework.cli.serving import open_project
+    from wirework.runtime.service import Service
+    from wirework.server.mcp_stdio import Wire, serve_stdio
+
+    wire = Wire(out.answer)
+    service = Service(open_project(folder))
+    out.say(f"Offering {', '.join(flow.name for flow in service.library.valid()) or 'no flows'} over MCP")
+
+    async def serve() -> None:
+        try:
+            await serve_stdio(service, wire)
+        except* OutputLost:
+            out.say("The client has stopped reading.")
+        leave_soon(status.DONE)
+
+    asyncio.run(serve())
+    return status.DONE

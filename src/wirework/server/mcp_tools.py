@@ -1,0 +1,94 @@
+"""Each flow as an MCP tool. The MCP library is slow to import, so this module is imported on first use."""
+
+import hashlib
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+
+from wirework.agents.tools.base import safe_name
+from wirework.core.problems import suggest
+from wirework.runtime.library import Library
+from wirework.runtime.loading import LoadedFlow
+from wirework.runtime.request import RequestError
+from wirework.runtime.result import Result
+from wirework.runtime.service import Service
+from wirework.server.callers import cancelling_with_caller, failure, pause_text
+from wirework.server.errors import REFUSALS, describe
+
+_ARGUMENTS: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "message": {"type": "string", "description": "What to ask or tell the flow."},
+        "data": {"type": "object", "description": "Structured input, for a flow that reads it."},
+        "session": {"type": "string", "description": "Calls with the same session continue one conversation."},
+    },
+    "required": ["message"],
+    "additionalProperties": False,
+}
+
+
+def flow_server(service: Service) -> Server[Any]:
+    async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_tool(name, flow) for name, flow in _by_tool(service.library).items()])
+
+    async def call_tool(_: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
+        flows = _by_tool(service.library)
+        if call.name not in flows:
+            hint = suggest(call.name[:80], flows, "tools")
+            raise MCPError(types.INVALID_PARAMS, f'There is no tool "{call.name[:80]}".{hint}')
+        try:
+            return _answer(await _run(service, flows[call.name], call.arguments or {}))
+        except REFUSALS as error:
+            return _told(": ".join(describe(error)), is_error=True)
+
+    return Server("wirework", version=version("wirework"), on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _by_tool(library: Library) -> dict[str, LoadedFlow]:
+    """A flow whose name is safe as it is keeps it. Another that would get the same name gets a digest too."""
+    flows: dict[str, LoadedFlow] = {}
+    for flow in library.valid():
+        name = safe_name(flow.name)
+        if name != flow.name and (name in flows or name in library.flows):
+            name = f"{name[:55]}_{hashlib.sha256(flow.name.encode()).hexdigest()[:8]}"
+        flows[name] = flow
+    return flows
+
+
+def _tool(name: str, flow: LoadedFlow) -> types.Tool:
+    document = flow.plan.document
+    title = document.name or flow.name
+    description = document.description or f'Runs the flow "{title}".'
+    return types.Tool(name=name, title=title, description=description, input_schema=_ARGUMENTS)
+
+
+async def _run(service: Service, flow: LoadedFlow, arguments: dict[str, Any]) -> Result:
+    if unknown := [name for name in arguments if name not in _ARGUMENTS["properties"]]:
+        raise RequestError("bad-request", f'"{unknown[0][:80]}" is no argument. Send message, data or session.')
+    message, data = arguments.get("message"), arguments.get("data")
+    if message is None and data is None:
+        raise RequestError("bad-request", 'The argument "message" is missing.')
+    request = service.runs.request(message, data=data, session=arguments.get("session"))
+    handle = await service.dispatcher.submit(flow, request)
+    async with cancelling_with_caller(service.dispatcher, handle.run_id):
+        return await handle.result()
+
+
+def _answer(result: Result) -> types.CallToolResult:
+    whole = result.to_dict(nodes=False)
+    if result.status == "completed":
+        return _told(result.reply, whole)
+    if result.status == "paused":
+        return _told(pause_text(result.reply, result.run_id), whole)
+    return _told(": ".join(failure(result.status, result.error, result.run_id)), whole, is_error=True)
+
+
+def _told(text: str, whole: dict[str, Any] | None = None, *, is_error: bool = False) -> types.CallToolResult:
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
+    if whole is None:
+        return types.CallToolResult(content=content, is_error=is_error)
+    return types.CallToolResult(content=content, structured_content=whole, is_error=is_error)
