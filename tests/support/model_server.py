@@ -116,7 +116,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        length = int(self.headers["content-length"])
+        if len(sent := self.rfile.read(length)) < length:  # the client was killed while it wrote
+            self.close_connection = True
+            return None
+        body = json.loads(sent)
         if not (wire := format_at(self.path)):
             return self._send(404, {}, "text/plain", [b"No such path"])
         ask = Ask(wire, self.path, {name.lower(): value for name, value in self.headers.items()}, body)
