@@ -85,10 +85,17 @@ def _evaluate(expression: Expression, scope: Mapping[str, Any]) -> Any:
     if not isinstance(template, Template):
         return _Conditions(field.id, template, scope)
     try:
-        value = template.render_pieces(scope) if field.syntax == "pieces" else template.render(scope)
+        value = _pieces(field, template, scope) if field.syntax == "pieces" else template.render(scope)
     except NodeError as error:
         raise NodeError(error.code, f'In the field "{field.id}": {error.message}') from None
     return _accepted(field, value, "any", "")
+
+
+def _pieces(field: FieldDefinition, template: Template, scope: Mapping[str, Any]) -> Any:
+    """Only text has pieces: a field that also takes a list gets one as it is."""
+    if "list" in field.takes and not isinstance(value := template.render(scope), str):
+        return value
+    return template.render_pieces(scope)
 
 
 def _accepted(field: FieldDefinition, value: Any, given: str, note: str) -> Any:

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from wirework.core.errors import NodeError
-from wirework.core.messages import StandardMessage
 from wirework.core.transformations import EMAIL
 from wirework.core.values import text_of
 from wirework.models.imports import import_off_loop
 from wirework.nodes.actions.email_addresses import read_addresses
-from wirework.nodes.actions.incoming import Incoming, incoming_for
+from wirework.nodes.actions.incoming import Incoming, incoming_for, sent_message
 from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
@@ -27,8 +26,15 @@ _LINE_BREAKS = re.compile(r"[\0-\x1f\x7f\x85\u2028\u2029]+")
 _ADDRESSES = ["string", "list"]
 
 _FIELDS = [
-    FieldDefinition("to", "To", "string", accepted_types=_ADDRESSES, description="Else the metadata's `recipients`."),
-    FieldDefinition("cc", "Cc", "string", accepted_types=_ADDRESSES, advanced=True),
+    FieldDefinition(
+        "to",
+        "To",
+        "string",
+        accepted_types=_ADDRESSES,
+        syntax="pieces",
+        description="Else the metadata's `recipients`.",
+    ),
+    FieldDefinition("cc", "Cc", "string", accepted_types=_ADDRESSES, syntax="pieces", advanced=True),
     FieldDefinition("from", "From", "string", advanced=True, description="Else `SMTP_FROM`."),
     FieldDefinition("subject", "Subject", "string", description="Else the metadata's `subject`."),
     FieldDefinition("body", "Body", "string", syntax="pieces", control="text", description="Else the input."),
@@ -71,7 +77,7 @@ class Email(FlowUnit):
         context.log("Email sent")
         supplied = result.get("message_id") if isinstance(result, dict) else None
         metadata = incoming.metadata | {"message_id": supplied or letter.message_id}
-        return {"output": StandardMessage.of(letter.body, metadata)}
+        return {"output": sent_message(letter.body, letter.format, metadata)}
 
 
 async def _letter(config: dict[str, Any], incoming: Incoming, context: Context) -> "Letter":

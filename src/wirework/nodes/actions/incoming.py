@@ -1,6 +1,6 @@
 """What came in to an action, shaped for it by the transformation registry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wirework.core.errors import NodeError
@@ -33,6 +33,12 @@ def incoming_for(target: str, arrived: StandardMessage | None) -> Incoming:
         case {"content": str()} if isinstance(shaped, dict) and isinstance(shaped.get("metadata") or {}, dict):
             return Incoming(shaped, metadata)
     raise NodeError("type-mismatch", f'The transformation for {key} must return a dict with a string "content".')
+
+
+def sent_message(text: str, format_type: str, metadata: dict[str, Any]) -> StandardMessage:
+    """HTML stays marked as such, or the next action would show its tags."""
+    message = StandardMessage.of(text, metadata)
+    return replace(message, format_type="html") if format_type == "html" else message
 
 
 def _as_message(arrived: StandardMessage) -> Message:

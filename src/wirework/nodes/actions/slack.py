@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from wirework.core.errors import NodeError
-from wirework.core.messages import StandardMessage
 from wirework.core.transformations import SLACK
 from wirework.core.values import preview, text_of
 from wirework.models.imports import import_off_loop
-from wirework.nodes.actions.incoming import incoming_for
+from wirework.nodes.actions.incoming import incoming_for, sent_message
 from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
@@ -86,19 +85,19 @@ class Slack(FlowUnit):
             blocks = incoming.get("blocks") if blocks is None else blocks
         if len(text) > LONGEST_TEXT:
             raise NodeError("limit-exceeded", f"The text is longer than {LONGEST_TEXT:,} characters. Send less.")
-        if not text.strip() and not blocks:
-            raise NodeError("delivery-failed", 'There is nothing to send. Wire text to "input", or set "text".')
         pings = _pings(incoming.get("mentions") if config["mentions"] is None else config["mentions"])
         channel = text_of(config["channel"] or incoming.get("channel") or "").strip() or None
         send = await _sender(config, channel, context)
         place = {name: value for name, value in (("channel", channel), ("thread_ts", config["thread_ts"])) if value}
         posts = await asyncio.to_thread(posts_for, text, format_type, pings, blocks)
+        if not posts or not (text.strip() or blocks):
+            raise NodeError("delivery-failed", 'There is nothing to send. Wire text to "input", or set "text".')
 
         first = await _send_all([place | post for post in posts], send, context)
         context.log("Slack message sent")
         receipt = first if isinstance(first, dict) else {"ts": text_of(first)}
         sent = {"ts": receipt.get("ts"), "channel": receipt.get("channel") or channel}
-        return {"output": StandardMessage.of(text, incoming.metadata | sent)}
+        return {"output": sent_message(text, format_type, incoming.metadata | sent)}
 
 
 def _pings(mentions: Any) -> str:

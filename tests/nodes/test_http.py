@@ -1,0 +1,137 @@
+import json
+import socket
+import threading
+from urllib.parse import parse_qs
+
+import pytest
+
+import wirework
+from support.flows import flow, node
+from support.one_node import problems_of
+from support.web_server import site as site
+
+AWKWARD = 'say "hi" & <go>\n/again?x=1#2 ü'
+
+
+@pytest.fixture(autouse=True)
+def empty_project(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+
+def http(url, options=None, **data):
+    return wirework.load(flow("start -> h", h=node("http", options, url=url, **data)))
+
+
+def hang_up():
+    """As a page, it gives no answer."""
+
+
+def test_data_stays_data_in_the_url_and_the_body(site):
+    http(site.url + "/{{input}}?a=1", method="POST", query={"q": "{{input}}"}, json={"t": "{{input}}"}).run(AWKWARD)
+    ((target, headers, body),) = site.seen
+    path, query = target.split("?")
+    assert (path.count("/"), parse_qs(query)) == (1, {"a": ["1"], "q": [AWKWARD]})
+    assert (json.loads(body), headers["content-type"]) == ({"t": AWKWARD}, "application/json")
+
+
+def test_a_form(site):
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+    http(site.url, method="POST", headers=headers, body={"t": "{{input}}"}).run(AWKWARD)
+    assert parse_qs(site.seen[0][2].decode()) == {"t": [AWKWARD]}
+
+
+def test_data_cannot_add_a_header_or_climb_the_path(site):
+    assert http(site.url, headers={"X-Note": "{{input}}"}).run("a\r\nX-Admin: 1").error["code"] == "bad-value"
+    assert http(site.url + "/users/{{input}}/name").run("..").error["code"] == "bad-value"
+    assert site.seen == []
+
+
+def test_a_host_from_run_data_needs_the_projects_leave(site, tmp_path):
+    assert (http("{{input}}").run(site.url).error["code"], site.seen) == ("host-refused", [])
+    (tmp_path / "wirework.toml").write_text('[http]\nallow_hosts = ["127.0.0.1"]\n')
+    assert http("{{input}}").run(site.url).value["response"] == "home"
+
+
+@pytest.mark.parametrize(
+    "data", [{"url": "example.com"}, {"json": {}, "body": "a"}, {"headers": {"A b": "c"}}, {"method": "FETCH"}]
+)
+def test_the_check(data):
+    assert "bad-value" in problems_of(flow("start -> h", h=node("http", **{"url": "https://example.com", **data})))
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "response"),
+    [
+        ("application/json", b'\xef\xbb\xbf{"a": 1}', {"a": 1}),
+        ("text/plain", b"[1]", [1]),
+        ("text/plain", b"007", "007"),
+        ("application/json", b"{broken", "{broken"),
+        ("application/json", b"", ""),
+        ("text/plain", "Küçük".encode(), "Küçük"),
+        ("text/plain; charset=Shift_JIS", "日本語".encode("shift_jis"), "日本語"),
+    ],
+)
+def test_the_response(site, kind, body, response):
+    site.pages["/"] = 201, {"Content-Type": kind}, body
+    answer = http(site.url).run("go").value
+    assert (answer["status"], answer["headers"]["content-type"], answer["response"]) == (201, kind, response)
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_an_error_status_is_retried_and_quoted_without_secrets(site, monkeypatch, method):
+    monkeypatch.setenv("KEY", "a-long-secret")
+    site.pages["/"] = 503, {}, b"No room for a-long-secret"
+    error = http(site.url, {"retries": 1}, method=method, headers={"X-Key": "{{secrets.KEY}}"}).run("go").error
+    assert (error["code"], len(site.seen)) == ("http-error", 2) and "503: No room for ***" in error["message"]
+
+
+def test_a_post_that_never_left_is_a_plain_failure(site):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert http(f"http://127.0.0.1:{deaf.getsockname()[1]}", method="POST").run("go").error["code"] == "http-error"
+
+
+@pytest.mark.parametrize("page", [(200, {"content-type": "image/png"}, b"\x89PNG"), (307, {"location": "/b"}, b"")])
+def test_a_post_whose_answer_is_unusable_is_not_repeated(site, page):
+    site.pages["/"] = page
+    posting = http(site.url, {"retries": 1}, method="POST")
+    error = posting.resume(posting.run("go").run_id).error
+    assert (error["code"], len(site.seen)) == ("http-error", 1) and "was sent" in error["message"]
+
+
+def test_only_the_page_after_a_post_is_fetched_again(site):
+    site.pages["/"] = 303, {"location": "/done"}, b""
+    posting = http(site.url, method="POST")
+    failed = posting.run("go")
+    site.pages["/done"] = 200, {}, b"Done"
+    assert posting.resume(failed.run_id).value["response"] == "Done"
+    assert [path for path, _, _ in site.seen] == ["/", "/done", "/done"]
+
+
+@pytest.mark.parametrize("data", [{}, {"method": "POST", "repeatable": True}])
+def test_a_harmless_request_is_repeated_unasked(site, data):
+    site.pages["/"] = hang_up
+    assert (http(site.url, {"retries": 1}, **data).run("go").error["code"], len(site.seen)) == ("http-error", 2)
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "requests"),
+    [({}, "home", 2), ({"value": "mine"}, "mine", 1), ({"approved": False}, "outcome-unknown", 1)],
+)
+def test_a_lost_answer_to_a_post_pauses(site, answer, outcome, requests):
+    home, site.pages["/"] = site.pages["/"], hang_up
+    posting = http(site.url, {"retries": 2}, method="POST", json={"a": 1})
+    paused = posting.run("go")
+    assert [(ask.kind, ask.value["json"]) for ask in paused.pending] == [("outcome-unknown", {"a": 1})]
+    site.pages["/"] = home
+    done = posting.answer(paused.run_id, **answer)
+    assert (done.error["code"] if done.error else done.value["response"], len(site.seen)) == (outcome, requests)
+
+
+def test_a_post_that_times_out_pauses(site):
+    http(site.url).run("load the client")
+    released = threading.Event()
+    site.pages["/slow"] = lambda: released.wait(20)
+    paused = http(site.url + "/slow", {"timeout": 1, "retries": 2}, method="POST").run("go")
+    released.set()
+    assert ([ask.kind for ask in paused.pending], len(site.seen)) == (["outcome-unknown"], 2)
