@@ -26,14 +26,28 @@ class Shelved:
 class Library:
     def __init__(self) -> None:
         self.flows: Mapping[str, Shelved] = {}
+        self._has_read = False
 
     def refresh(self, project: Project) -> None:
-        """Read every flow again. It blocks; readers see the old flows until all the new ones are ready."""
+        self.adopt(self.read(project))
+
+    def read(self, project: Project) -> Mapping[str, Shelved]:
+        """Read every flow again. It blocks, and changes nothing."""
         paths: dict[str, list[Path]] = {}
         for path in flow_files(project.root):
             if _belongs_to(project, path):
                 paths.setdefault(flow_name(path), []).append(path)
-        self.flows = {name: self._read(project, name, found) for name, found in sorted(paths.items())}
+        return {name: self._read(project, name, found) for name, found in sorted(paths.items())}
+
+    def adopt(self, flows: Mapping[str, Shelved]) -> None:
+        """Serve what `read` gave, and then say what has changed."""
+        earlier, self.flows = self.flows, flows
+        for name, shelved in flows.items():
+            if self._has_read or not shelved.is_current:
+                _tell(name, earlier.get(name), shelved)
+        for name in sorted(earlier.keys() - flows.keys()):
+            logger.info('The flow "%s" was removed.', name, extra={"flow": name})
+        self._has_read = True
 
     def get(self, name: str) -> LoadedFlow:
         """Raises `RequestError` (`unknown-flow`), or `FlowError` for a flow that has never been valid."""
@@ -54,14 +68,20 @@ class Library:
                 raise FlowError([_name_clash(name, [path.relative_to(project.root).as_posix() for path in paths])])
             flow = load_file(project, paths[0])
         except FlowError as error:
-            kept = None if earlier is None else earlier.flow
-            if earlier is None or earlier.problems != error.problems:
-                outcome = "It cannot run" if kept is None else "Its last good version is still served"
-                logger.error('The flow "%s" is invalid. %s. %s', name, outcome, error, extra={"flow": name})
-            return Shelved(paths[0], kept, error.problems, is_current=False)
-        if earlier is not None and not (earlier.is_current and earlier.flow and earlier.flow.copy == flow.copy):
-            logger.info('The flow "%s" was reloaded.', name, extra={"flow": name})
+            return Shelved(paths[0], earlier.flow if earlier else None, error.problems, is_current=False)
         return Shelved(paths[0], flow, flow.warnings, is_current=True)
+
+
+def _tell(name: str, earlier: Shelved | None, now: Shelved) -> None:
+    about = {"flow": name}
+    if now.flow is None or not now.is_current:
+        if earlier is None or earlier.problems != now.problems:
+            outcome = "It cannot run" if now.flow is None else "Its last good version is still served"
+            logger.error('The flow "%s" is invalid. %s. %s', name, outcome, FlowError(now.problems), extra=about)
+    elif earlier is None:
+        logger.info('The flow "%s" was added.', name, extra=about)
+    elif not (earlier.is_current and earlier.flow and earlier.flow.copy == now.flow.copy):
+        logger.info('The flow "%s" was reloaded.', name, extra=about)
 
 
 def _name_clash(name: str, files: list[str]) -> Problem:

@@ -31,9 +31,18 @@ def project_root(folder: Path) -> Path:
     return next((above for above in (folder, *folder.parents) if (above / SETTINGS_FILE).is_file()), folder)
 
 
-def flow_files(folder: Path) -> Iterator[Path]:
-    for place, folders, files in os.walk(folder):
+def own_folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with the names of its files, but for hidden ones, installed packages and virtual environments."""
+    for place, folders, files in os.walk(top):
+        if Path(place) != top and ("pyvenv.cfg" in files or "conda-meta" in folders):
+            folders.clear()
+            continue
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
+        yield Path(place), files
+
+
+def flow_files(folder: Path) -> Iterator[Path]:
+    for place, files in own_folders(folder):
         yield from (Path(place, name) for name in sorted(files) if name.endswith(FLOW_ENDINGS) and name[0] != ".")
 
 

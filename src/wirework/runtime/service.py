@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 from wirework.core.errors import StoreError
 from wirework.runtime.dispatch import Dispatcher, LocalDispatcher
 from wirework.runtime.library import Library
 from wirework.runtime.project import Project
+from wirework.runtime.reloading import Reloader
 from wirework.runtime.runs import Runs
 from wirework.runtime.stores import open_store
 from wirework.store.archive import Archive
@@ -29,8 +30,10 @@ class Service:
         self.runs = Runs(project, self.store)
         self.dispatcher: Dispatcher = LocalDispatcher(self.runs, self.store, most_runs)
         self.library = Library()
-        self.library.refresh(project)
-        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = [self._expire_runs]
+        self.listeners: list[Callable[[set[str]], None]] = []
+        """Each is called on the event loop after a reload, with the changed paths in the project."""
+        self._reloader = Reloader(self.runs, self.library, self.listeners)
+        self.chores: list[Callable[[], Coroutine[Any, Any, None]]] = [self._reloader.watch, self._expire_runs]
         """Each runs from `start` until it is cancelled by `stop`."""
         self._at_work: list[asyncio.Task[None]] = []
 
@@ -42,12 +45,16 @@ class Service:
         """Without `resume`, nothing runs until somebody asks."""
         if resume:
             await self.dispatcher.start()
-        self._at_work = [asyncio.create_task(_logged(chore())) for chore in self.chores]
+        self._at_work = [asyncio.create_task(_logged(chore)) for chore in self.chores]
 
     async def stop(self, grace_seconds: float = GRACE_SECONDS) -> None:
         for task in self._at_work:
             task.cancel()
         await asyncio.gather(self.dispatcher.stop(grace_seconds), *self._at_work, return_exceptions=True)
+
+    async def reload(self, paths: Iterable[str]) -> None:
+        """Take up changed files at once, by their paths in the project. The watcher does not report them again."""
+        await self._reloader.reload(paths)
 
     async def _expire_runs(self) -> None:
         while True:
@@ -58,8 +65,8 @@ class Service:
             await asyncio.sleep(_EXPIRY_SECONDS)
 
 
-async def _logged(chore: Coroutine[Any, Any, None]) -> None:
+async def _logged(chore: Callable[[], Coroutine[Any, Any, None]]) -> None:
     try:
-        await chore
+        await chore()
     except Exception:
         logger.exception("A background task of the server has stopped")
