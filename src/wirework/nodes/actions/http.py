@@ -93,7 +93,7 @@ class Http(FlowUnit):
         else:
             shown = {name: config[name] for name in ("json", "body") if config[name] is not None}
             answer = await exchange.as_side_effect(shown)
-        return {"output": StandardMessage.of(answer, context.message and context.message.metadata)}
+        return {"output": StandardMessage.of(answer, context.message.metadata if context.message else None)}
 
 
 def _body(config: Mapping[str, Any], headers: dict[str, str]) -> bytes | None:
