@@ -18,6 +18,7 @@ from wirework.compiler.planner import make_plan
 from wirework.compiler.reach import mark_reach
 from wirework.compiler.references import check_names, drop_overridden, resolve_references
 from wirework.compiler.report import Report
+from wirework.compiler.triggers import read_triggers
 from wirework.compiler.units import add_dynamic_ports, make_node, run_own_check
 from wirework.compiler.wiring import connect
 from wirework.core import limits
@@ -48,11 +49,13 @@ class Compiler:
         report = Report(document.source)
         nodes = self._read_graph(document, report)
         _check_graph(nodes, report)
+        triggers = read_triggers(document, self._environment, report)
         self._open.append(document.source.file)
         children = self._compile_children(nodes, report)
         self._open.pop()
         problems = [*found, *report.problems()]
-        plan = None if has_errors(problems) else make_plan(document, nodes, children, self._environment.registry)
+        registry = self._environment.registry
+        plan = None if has_errors(problems) else make_plan(document, nodes, children, registry, triggers)
         return Compiled(plan, problems, nodes)
 
     def _read_graph(self, document: Document, report: Report) -> list[Node]:

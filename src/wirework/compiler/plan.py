@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from wirework.compiler.trigger_plans import Triggers
 from wirework.core.document import Document
 from wirework.core.expressions import Template
 from wirework.sdk.ports import FieldDefinition, PortDefinition
@@ -127,3 +128,4 @@ class Plan:
     """Every flow that it names, at any depth, by its path in the project."""
     depth: int
     """How many flows deep it goes below itself."""
+    triggers: Triggers

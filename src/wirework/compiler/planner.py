@@ -8,6 +8,7 @@ from wirework.compiler.draft import Node, Wire
 from wirework.compiler.gates import by_port, needs_of
 from wirework.compiler.plan import END_TEXT, Attachment, NodePlan, Plan, Reads, Scope, WiredInput
 from wirework.compiler.reply import outlets, reply_parts
+from wirework.compiler.trigger_plans import Triggers
 from wirework.core import types
 from wirework.core.document import Document
 from wirework.sdk.ports import PortDefinition
@@ -17,7 +18,9 @@ from wirework.sdk.roles import EndUnit, LoopUnit
 _END_OUTPUTS = {END_TEXT: PortDefinition(END_TEXT, data_type="string")}
 
 
-def make_plan(document: Document, nodes: Sequence[Node], children: Mapping[str, Plan], registry: Registry) -> Plan:
+def make_plan(
+    document: Document, nodes: Sequence[Node], children: Mapping[str, Plan], registry: Registry, triggers: Triggers
+) -> Plan:
     running = [node for node in nodes if node.runs]
     templates = [template for node in nodes if not node.is_stray for _, template in node.templates()]
     reply = reply_parts(running)
@@ -27,10 +30,11 @@ def make_plan(document: Document, nodes: Sequence[Node], children: Mapping[str, 
         scope=_Planner(running, registry).scope(None),
         reply=reply,
         reply_nodes=frozenset([*(part.node for part in reply), *gating]),
-        secrets=frozenset().union(*(t.secrets for t in templates), *(plan.secrets for plan in children.values())),
+        secrets=triggers.secrets.union(*(t.secrets for t in templates), *(plan.secrets for plan in children.values())),
         uses_history=any(t.uses_history for t in templates) or any(plan.uses_history for plan in children.values()),
         children={**{name: sub for plan in children.values() for name, sub in plan.children.items()}, **children},
         depth=max((plan.depth + 1 for plan in children.values()), default=0),
+        triggers=triggers,
     )
 
 

@@ -10,6 +10,7 @@ from wirework.runtime.service import Service
 from wirework.server.errors import handle_errors
 from wirework.server.guards import LimitSize, RequireKey
 from wirework.server.mcp_http import mcp_routes
+from wirework.server.routes.hooks import hook_routes
 from wirework.server.routes.listings import listing_routes
 from wirework.server.routes.openai import openai_routes
 from wirework.server.routes.runs import run_routes
@@ -35,6 +36,7 @@ def base_app(service: Service, key: str, is_open: Callable[[str], bool]) -> Fast
 
 def serve_app(service: Service, key: str) -> FastAPI:
     app = base_app(service, key, lambda path: path.startswith("/hooks/"))
+    app.include_router(hook_routes(service))
     app.include_router(openai_routes(service))
     app.include_router(mcp_routes(service))
     return app

@@ -20,6 +20,7 @@ def serve(
     import secrets
 
     from wirework.cli.serving import open_listener, open_project
+    from wirework.runtime.schedules import ScheduleLoop
     from wirework.runtime.service import Service
     from wirework.server import hosting
     from wirework.server.app import serve_app
@@ -27,6 +28,7 @@ def serve(
     project = open_project(folder)
     listener = open_listener(host, port)
     service = Service(project, most_runs=max_runs)
+    service.chores.append(ScheduleLoop(service).run)
     given_key = project.variables.get("WIREWORK_API_KEY")
     key = given_key or secrets.token_urlsafe(24)
 

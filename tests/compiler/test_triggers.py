@@ -1,0 +1,85 @@
+import random
+from datetime import datetime
+
+import pytest
+
+from wirework.runtime.project import Project
+
+HEAD = "nodes:\n  - {id: start, type: user_input}\n  - {id: out, type: end}\nedges: [start -> out]\ntriggers:\n"
+
+
+@pytest.fixture
+def compile_triggers(tmp_path):
+    (tmp_path / ".env").write_text("HOOK=a-long-secret\n")
+    project, path = Project(tmp_path), tmp_path / "main.flow.yaml"
+
+    def compiled(text):
+        path.write_text(HEAD + text)
+        return project.compile(*project.read(path))
+
+    return compiled
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "line", "words"),
+    [
+        (["secret: x"], "missing-field", 6, "needs a type"),
+        (["type: webhok"], "unknown-type", 6, "webhook"),
+        (["type: [a]"], "unknown-type", 6, "no trigger"),
+        (["type: webhook"], "missing-field", 6, "needs a secret"),
+        (["type: webhook", "secret: ''"], "missing-field", 7, "needs a secret"),
+        (["type: webhook", "secret: [a]"], "bad-value", 7, "is text"),
+        (["type: webhook", "secret: hunter2"], "inline-secret", 7, ".env"),
+        (["type: webhook", "secret: '{{secrets.WIREWORK_UNSET}}'"], "missing-secret", 7, "WIREWORK_UNSET"),
+        (["type: webhook", "secret: '{{turn.message}}'"], "bad-value", 7, "no expression but secrets"),
+        (["type: webhook", "secret: '{{secrets.HOOK'"], "bad-expression", 7, "secret"),
+        (["type: schedule"], "missing-field", 6, "needs a cron"),
+        (["type: schedule", "cron: 0 8 * *"], "bad-value", 7, "five fields"),
+        (["type: schedule", "cron: 0 0 8 * * *"], "bad-value", 7, "five fields"),
+        (["type: schedule", "cron: 0 25 * * *"], "bad-value", 7, "bad hour"),
+        (["type: schedule", "cron: 0 0 30 2 *"], "bad-value", 7, "day-of-month"),
+        (["type: schedule", "cron: '0 0 */20 * 1#2'"], "bad-value", 7, "never comes"),
+        (["type: schedule", "cron: 0 8 * * *", "timezon: UTC"], "unknown-field", 8, "timezone"),
+        (["type: schedule", "cron: 0 8 * * *", "timezone: Europe/Olso"], "bad-value", 8, "Europe/Oslo"),
+        (["type: schedule", "cron: 0 8 * * *", "timezone: Europe"], "bad-value", 8, "no time zone"),
+        (["type: schedule", "cron: 0 8 * * *", "timezone: ../zone"], "bad-value", 8, "no time zone"),
+        (["type: schedule", "cron: 0 8 * * *", "message: {a: 1}"], "bad-value", 8, "is text"),
+        (["type: schedule", "cron: 0 8 * * *", "data: {a: '{{input}}'}"], "bad-value", 8, "no expression"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(compile_triggers, keys, code, line, words):
+    plan, [problem], _ = compile_triggers("  - " + "\n    ".join(keys))
+    assert (problem.code, problem.line) == (code, line)
+    assert words in problem.message
+    assert (plan is not None) == code.endswith("-secret")
+
+
+def test_an_entry_that_is_no_mapping_shifts_no_line(compile_triggers):
+    problems = compile_triggers("  - webhook\n  - {type: webhook}").problems
+    assert [(problem.code, problem.line) for problem in problems] == [("bad-file", 6), ("missing-field", 7)]
+
+
+def test_any_cron_is_accepted_or_reported(compile_triggers):
+    chance = random.Random(1)
+    terms = ["*"] * 12 + ["1", "L", "5L", "1#2", "*/2", "5L/2", "L/2", "1#2/2", "²L", "1-", "MON", "1,L"]
+    for _ in range(150):
+        plan, problems, _ = compile_triggers(f"  - {{type: schedule, cron: '{' '.join(chance.choices(terms, k=5))}'}}")
+        assert [problem.code for problem in problems] == ([] if plan else ["bad-value"])
+
+
+@pytest.mark.parametrize(
+    ("cron", "after", "ticks"),
+    [
+        ("0 8 * * 1-5", "03-27T06:00", ["03-27T07:00", "03-30T06:00"]),
+        ("30 2 * * *", "03-28T12:00", ["03-29T01:00", "03-30T00:30"]),
+        ("0,30 2 * * *", "03-28T12:00", ["03-29T01:00", "03-30T00:00"]),
+        ("30 2 * * *", "10-24T12:00", ["10-25T00:30", "10-26T01:30"]),
+        ("30 2 * * *", "10-25T01:10", ["10-26T01:30"]),
+        ("30 * * * *", "10-24T23:45", ["10-25T00:30", "10-25T01:30", "10-25T02:30"]),
+        ("30 * * * *", "03-29T00:00", ["03-29T00:30", "03-29T01:30"]),
+    ],
+)
+def test_ticks_in_utc_around_both_changes_of_clock(compile_triggers, cron, after, ticks):
+    plan = compile_triggers(f"  - {{type: schedule, cron: '{cron}', timezone: Europe/Oslo}}").plan
+    moments = [datetime.fromisoformat(f"2026-{moment}Z").timestamp() for moment in (after, *ticks)]
+    assert [plan.triggers.schedules[0].next_tick(moment) for moment in moments[:-1]] == moments[1:]
