@@ -72,7 +72,7 @@ class _Reader:
         if secret is not None and not secret.secrets:
             message = f"This webhook's secret would be committed with the flow. {_SECRET_FORM}"
             self._complain("inline-secret", "secret", message)
-        return secret and Webhook(secret)
+        return None if secret is None else Webhook(secret)
 
     def _schedule(self) -> Schedule | None:
         cron, zone = self._cron(), self._zone()

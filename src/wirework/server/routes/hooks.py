@@ -57,7 +57,7 @@ def _admitted(service: Service, name: str, request: Request) -> LoadedFlow:
     variables = service.project.variables
     variables.refresh()
     shelved = service.library.flows.get(name)
-    flow = shelved and shelved.flow
+    flow = None if shelved is None else shelved.flow
     if flow is None or not any(bears(request.scope, secret) for secret in webhook_secrets(flow, variables)):
         message = "There is no such webhook, or the secret is wrong. Send the header Authorization: Bearer SECRET."
         raise RequestError("unauthorized", message)
