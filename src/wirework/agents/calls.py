@@ -1,6 +1,7 @@
 """The model calls of one node, each a step in the journal."""
 
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wirework.agents.bounds import is_silenced
@@ -11,7 +12,7 @@ from wirework.core.clock import iso_now
 from wirework.core.errors import NodeError
 from wirework.models.catalog import get_model
 from wirework.models.chat import ChatModel, ChatReply, ChatRequest, Usage
-from wirework.sdk.context import Context
+from wirework.sdk.context import ClusterContext, Context
 
 
 def choose_model(reference: str | None, context: Context) -> ChatModel:
@@ -26,11 +27,22 @@ def choose_model(reference: str | None, context: Context) -> ChatModel:
     return get_model(reference, context.services)
 
 
+@dataclass(slots=True)
+class ModelCall:
+    """What is reported of a call that was really made."""
+
+    model: ChatModel
+    request: ChatRequest
+    started: float
+    reply: ChatReply | None = None
+    failure: BaseException | None = None
+
+
 class ModelCalls:
     """A call is named by its place in the conversation, so a node that runs again gets the same answers unpaid."""
 
     def __init__(
-        self, context: Context, model: ChatModel, *, streams: bool, unwrap: bool = True, limit: int | None = None
+        self, context: ClusterContext, model: ChatModel, *, streams: bool, unwrap: bool = True, limit: int | None = None
     ) -> None:
         self.model = model
         self._context = context
@@ -73,7 +85,14 @@ class ModelCalls:
         model = choose_model(plan.model, self._context) if plan.model else self.model
         stream = ReplyStream(self._context.stream, unwrap=self._unwrap)
         on_text = stream.feed if self._streams and not is_silenced() else _discard
-        reply = await model.complete(plan.request, on_text, self._context)
+        call = ModelCall(model, plan.request, time.time())
+        try:
+            reply = call.reply = await model.complete(plan.request, on_text, self._context)
+        except BaseException as failure:
+            call.failure = failure
+            raise
+        finally:
+            self._context.report(call)
         self._context.add_usage(reply.usage.prompt_tokens, reply.usage.completion_tokens, reply.usage.cost)
         if reply.message.tool_calls and stream.has_sent:
             self._context.reset_stream()

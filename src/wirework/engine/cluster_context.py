@@ -98,6 +98,10 @@ class ClusterPart(PublicContext):
         data = {"id": call_id, "name": name, "result": plain(result), "is_error": is_error}
         self._frame.run.emit("tool_result", self._path, data)
 
+    def report(self, work: object) -> None:
+        for observer in self._frame.run.observers:
+            observer(self._path, work)
+
     async def recall(self, turns: int, *, shelf: str = "") -> list[Any]:
         owner = self._memory_owner(shelf)
         return await self.step(f"memory:{shelf}", lambda: self.services.recall(owner, turns), commit=False)

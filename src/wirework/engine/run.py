@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from wirework.core.masking import Masker
@@ -31,6 +31,8 @@ class Run:
         self.started = started
         self.ledger = Ledger(journal.past)
         self.listeners: list[Listener] = []
+        self.observers: list[Callable[[str, object], None]] = []
+        """Told of work that is no event, such as a model's call, with the path of its node."""
         self.tokens = TokenOutlet(self)
         self.history: list[dict[str, Any]] = []
         self.cut_off: dict[str, Pending] = {}

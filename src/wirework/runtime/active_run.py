@@ -1,6 +1,7 @@
 """A run that this process is playing."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any, Literal
 
 from wirework.compiler.plan import Plan
@@ -32,6 +33,10 @@ class ActiveRun:
     @property
     def listeners(self) -> list[Listener]:
         return self._run.listeners
+
+    @property
+    def observers(self) -> list[Callable[[str, object], None]]:
+        return self._run.observers
 
     @property
     def last_seq(self) -> int:
@@ -83,6 +88,8 @@ class ActiveRun:
                 break
             for answer in answers:
                 run.ledger.apply(answer)
+        # A cycle would keep the run's values until the next garbage collection.
+        self._held.on_stop = lambda: None
         for listener in run.listeners:
             listener(last)
         return Result(info.run_id, info.flow, outcome, usage, run.ledger.nodes, self.services.masker)

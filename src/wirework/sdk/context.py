@@ -142,6 +142,9 @@ class ClusterContext(Context, Protocol):
 
     def emit_tool_result(self, call_id: str, name: str, result: Any, is_error: bool) -> None: ...
 
+    def report(self, work: object) -> None:
+        """Tell whoever traces the run of work that has just ended. It is neither an event nor journalled."""
+
     async def recall(self, turns: int, *, shelf: str = "") -> list[Any]:
         """What this node remembered in the session's last turns, oldest first. The read is journalled."""
 

@@ -17,27 +17,34 @@ def serve(
 ) -> int:
     """Serve a project's flows over HTTP."""
     out = terminal()
+    import logging
     import secrets
 
+    from wirework.cli.logs import server_log
     from wirework.cli.serving import open_listener, open_project
     from wirework.runtime.schedules import ScheduleLoop
     from wirework.runtime.service import Service
+    from wirework.runtime.tracing import traced
     from wirework.server import hosting
     from wirework.server.app import serve_app
 
     project = open_project(folder)
     listener = open_listener(host, port)
-    service = Service(project, most_runs=max_runs)
-    service.chores.append(ScheduleLoop(service).run)
     given_key = project.variables.get("WIREWORK_API_KEY")
     key = given_key or secrets.token_urlsafe(24)
 
     def announce() -> None:
-        out.say(
-            f"Serving {', '.join(flow.name for flow in service.library.valid()) or 'no flows'} at {hosting.url_of(listener)}"
-        )
+        logger = logging.getLogger("wirework")
+        flows = ", ".join(flow.name for flow in service.library.valid()) or "no flows"
+        logger.info("Serving %s at %s (Ctrl-C stops it)", flows, hosting.url_of(listener))
         if given_key is None:
-            out.say(f"The key for this start is {key} (set WIREWORK_API_KEY to keep one)")
+            logger.info("The key for this start is %s (set WIREWORK_API_KEY to keep one)", key)
 
-    hosting.host(serve_app(service, key), service, listener, grace_seconds=grace, resume=True, on_ready=announce)
+    with server_log(project, as_json=not out.is_live) as log:
+        service = Service(project, most_runs=max_runs)
+        service.chores.append(ScheduleLoop(service).run)
+        log.follow(service)
+        with traced(service.runs):
+            app = serve_app(service, key)
+            hosting.host(app, service, listener, grace_seconds=grace, resume=True, on_ready=announce)
     return status.DONE

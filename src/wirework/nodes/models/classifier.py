@@ -70,7 +70,7 @@ class Classifier(FlowUnit):
 
         value = inputs["input"]
         opening = await memory.opening(value if value and is_messages(value) else text_of(value))
-        calls = ModelCalls(context, model, streams=False)
+        calls = ModelCalls(cast(ClusterContext, context), model, streams=False)
         answer = await ask_plainly(Question(spec, opening, calls, _label_form(labels)))
         memory.keep(opening, answer.said)
         return {answer.value: replace(context.message or StandardMessage.of(value), metadata={"label": answer.value})}

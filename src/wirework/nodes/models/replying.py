@@ -46,9 +46,9 @@ class ReplyingUnit(FlowUnit):
         schema = config["output_schema"]
         unwrap = config["unwrap"] and schema is None
         model = choose_model(config["model"], context)
-        calls = ModelCalls(context, model, streams=schema is None, unwrap=unwrap, limit=config.get("max_steps"))
-        spec = _spec(config, context.node_id, f"{model.provider}:{model.name}")
         cluster = cast(ClusterContext, context)
+        calls = ModelCalls(cluster, model, streams=schema is None, unwrap=unwrap, limit=config.get("max_steps"))
+        spec = _spec(config, context.node_id, f"{model.provider}:{model.name}")
         memory = Memory(cluster, config["memory"], config["history"])
 
         opening = await memory.opening(config["prompt"])
