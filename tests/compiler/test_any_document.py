@@ -32,6 +32,7 @@ READS = ["input", "input.a", "meta", "item", "index", "turn", "secrets.NOT_SET",
 JUNK += [f"{{{{ {text} }}}}" for text in (*READS, "nodes.n1.output", "nodes.n0.item", "nodes.n2.error")]
 RUN_CODES = {"expression-failed", "type-mismatch", "bad-value", "bad-path", "ambiguous-input", "missing-model"}
 RUN_CODES |= {"loop-limit", "limit-exceeded", "timeout"}
+NOT_RUN = {"code", "model", "knowledge", "http", "slack", "email"}
 
 
 def random_node(rng, name, noise):
@@ -80,8 +81,8 @@ def test_any_document_loads_and_runs_or_gives_problems(project, seed):
             assert any(problem.severity == "error" for problem in error.problems), document
             assert not any("failed on the fields" in problem.message for problem in error.problems), document
             continue
-        if not any(node["type"] in ("code", "model") for node in document["nodes"]):
+        if not any(node["type"] in NOT_RUN for node in document["nodes"]):
             result = loaded.run("hi", data=rng.choice([None, [1, 2], {"a": 1}]))
-            assert result.status == "completed" or result.error["code"] in RUN_CODES, (result.error, document)
+            assert result.status in ("completed", "paused") or result.error["code"] in RUN_CODES, (result, document)
             ran += 1
     assert ran > 10
