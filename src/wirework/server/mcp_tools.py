@@ -1,6 +1,7 @@
 """Each flow as an MCP tool. The MCP library is slow to import, so this module is imported on first use."""
 
 import hashlib
+import json
 from importlib.metadata import version
 from typing import Any
 
@@ -11,6 +12,7 @@ from mcp.shared.exceptions import MCPError
 
 from wirework.agents.tools.base import safe_name
 from wirework.core.problems import suggest
+from wirework.core.values import json_text
 from wirework.runtime.library import Library
 from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.request import RequestError
@@ -39,7 +41,7 @@ def flow_server(service: Service) -> Server[Any]:
         flows = _by_tool(service.library)
         if call.name not in flows:
             hint = suggest(call.name[:80], flows, "tools")
-            raise MCPError(types.INVALID_PARAMS, f'There is no tool "{call.name[:80]}".{hint}')
+            raise MCPError(types.INVALID_PARAMS, _sendable(f'There is no tool "{call.name[:80]}".{hint}'))
         try:
             return _answer(await _run(service, flows[call.name], call.arguments or {}))
         except REFUSALS as error:
@@ -63,7 +65,7 @@ def _tool(name: str, flow: LoadedFlow) -> types.Tool:
     document = flow.plan.document
     title = document.name or flow.name
     description = document.description or f'Runs the flow "{title}".'
-    return types.Tool(name=name, title=title, description=description, input_schema=_ARGUMENTS)
+    return types.Tool(name=name, title=_sendable(title), description=_sendable(description), input_schema=_ARGUMENTS)
 
 
 async def _run(service: Service, flow: LoadedFlow, arguments: dict[str, Any]) -> Result:
@@ -88,7 +90,13 @@ def _answer(result: Result) -> types.CallToolResult:
 
 
 def _told(text: str, whole: dict[str, Any] | None = None, *, is_error: bool = False) -> types.CallToolResult:
-    content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=_sendable(text))]
     if whole is None:
         return types.CallToolResult(content=content, is_error=is_error)
-    return types.CallToolResult(content=content, structured_content=whole, is_error=is_error)
+    structured = json.loads(_sendable(json_text(whole)))
+    return types.CallToolResult(content=content, structured_content=structured, is_error=is_error)
+
+
+def _sendable(text: str) -> str:
+    """Half of a surrogate pair would stop the library's writer, and every other call with it."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -23,11 +23,16 @@ def mcp(folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's
     out.say(f"Offering {', '.join(flow.name for flow in service.library.valid()) or 'no flows'} over MCP")
 
     async def serve() -> None:
+        outcome = status.FAILED
         try:
             await serve_stdio(service, wire)
+            outcome = status.DONE
         except* OutputLost:
             out.say("The client has stopped reading.")
-        leave_soon(status.DONE)
+            outcome = status.DONE
+        finally:
+            # A thread may still be waiting for input.
+            leave_soon(outcome)
 
     asyncio.run(serve())
     return status.DONE
