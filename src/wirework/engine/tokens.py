@@ -1,5 +1,6 @@
 """Sends tokens on: masked on their way out, and journalled as one event for each stretch of a node's text."""
 
+import weakref
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,8 @@ class _Stretch:
 
 class TokenOutlet:
     def __init__(self, run: "Run") -> None:
-        self._run = run
+        # Without a cycle, a run's values are freed the moment it ends.
+        self._run: Run = weakref.proxy(run)
         self.open: dict[str, _Stretch] = {}
 
     def send(self, path: str, text: str, reply: bool) -> None:

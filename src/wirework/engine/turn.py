@@ -64,6 +64,8 @@ async def _play(plan: Plan, turn: Turn, run: Run) -> Outcome:
     frame = Frame(run, turn, failure_is_fatal=True)
     frame.speaker = ReplySpeaker(plan, frame)
     await run_scope(plan.scope, frame)
+    # They refer to each other, which would keep the turn's values until the next garbage collection.
+    frame.speaker = None
     reply = reply_of(plan, frame)
     if reply is None:
         return Outcome("completed", warnings=[NO_REPLY])

@@ -1,7 +1,10 @@
 """Hands runs to whatever plays them. A server's faces know no more than this."""
 
 import asyncio
+import contextlib
 import logging
+import time
+from collections.abc import Iterator
 from typing import Protocol
 
 from wirework.core.problems import FlowError
@@ -15,6 +18,8 @@ from wirework.runtime.result import Result
 from wirework.runtime.runs import Runs
 from wirework.store.archive import Archive
 from wirework.store.sql_store import SqlStore
+
+_DRAIN_POLL_SECONDS = 0.02
 
 logger = logging.getLogger("wirework")
 
@@ -76,8 +81,9 @@ class LocalDispatcher:
 
     async def stop(self, grace_seconds: float) -> None:
         self._is_stopping = True
-        if tasks := [active.task for active in self._runs.active.values()]:
-            await asyncio.wait(tasks, timeout=grace_seconds)
+        deadline = time.monotonic() + grace_seconds
+        while (self._runs.active or self._entering) and time.monotonic() < deadline:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
         while playing := [active for active in self._runs.active.values() if not active.task.done()]:
             for active in playing:
                 active.interrupt()
@@ -86,24 +92,20 @@ class LocalDispatcher:
     async def submit(
         self, flow: LoadedFlow, request: Request, key: str | None = None, fingerprint: str | None = None
     ) -> Handle:
-        self._check_room()
-        self._entering += 1
         try:
-            active = await self._runs.start(flow, request, Admission(True, key, fingerprint))
+            with self._room():
+                active = await self._runs.start(flow, request, Admission(True, key, fingerprint))
         except AlreadyAdmitted as earlier:
             if earlier.fingerprint != fingerprint:
                 message = f"This key was used for another request, which is run {earlier.run_id}. Send a new key."
                 raise RequestError("key-reused", message) from None
             return _LocalHandle(self._runs, self._store, earlier.run_id, None)
-        finally:
-            self._entering -= 1
         return _LocalHandle(self._runs, self._store, active.info.run_id, active)
 
     async def take_up(self, run_id: str, answering: Answering | None = None) -> Handle:
-        self._check_room()
-        return _LocalHandle(
-            self._runs, self._store, run_id, await self._runs.take_up(run_id, answering, by_server=True)
-        )
+        with self._room():
+            active = await self._runs.take_up(run_id, answering, by_server=True)
+        return _LocalHandle(self._runs, self._store, run_id, active)
 
     async def cancel(self, run_id: str) -> None:
         await self._runs.cancel(run_id)
@@ -111,13 +113,20 @@ class LocalDispatcher:
     def events(self, run_id: str, after: int = 0) -> Batches:
         return Follower(self._runs, self._store, run_id, after).batches()
 
-    def _check_room(self) -> None:
+    @contextlib.contextmanager
+    def _room(self) -> Iterator[None]:
+        """Holds a place for a run while the store admits it."""
         if self._is_stopping:
             raise RequestError("shutting-down", "The server is shutting down. Send the request again shortly.")
         if len(self._runs.active) + self._entering >= self._most_runs:
             raise RequestError(
                 "busy", f"The server has {self._most_runs} runs under way. Send the request again shortly."
             )
+        self._entering += 1
+        try:
+            yield
+        finally:
+            self._entering -= 1
 
 
 class _LocalHandle:

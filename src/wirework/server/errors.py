@@ -73,6 +73,8 @@ async def _malformed(request: Request, error: Exception) -> JsonResponse:
 def _finding(found: Mapping[str, Any]) -> str:
     if found["type"] == "json_invalid":
         return f"The body is not valid JSON at character {found['loc'][-1]}: {found['ctx']['error']}."
+    if tuple(found["loc"]) == ("body",):
+        return "The body must be a JSON object, if only {}."
     place = ".".join(str(part)[:80] for part in found["loc"][1:]) or found["loc"][0]
     return (
         f'"{place}" is no field of this request.' if found["type"] == "extra_forbidden" else f"{place}: {found['msg']}."
@@ -89,6 +91,8 @@ async def _unrouted(request: Request, error: Exception) -> JsonResponse:
         return error_response("not-found", "There is no such route. /openapi.json describes those that there are.")
     if error.status_code == 405:
         return error_response("method-not-allowed", f"This route does not take {request.method}.", error.headers)
+    if type(error.__cause__) is ValueError:
+        return error_response("bad-request", "The body holds a number with too many digits. Send it as text.")
     return error_response("bad-request", "The body cannot be read. Send JSON in UTF-8.")
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import socket
 from collections.abc import Callable
 from types import FrameType
@@ -13,6 +14,7 @@ from wirework.runtime.request import RequestError
 from wirework.runtime.service import Service
 
 _LAST_ANSWERS_SECONDS = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -50,12 +52,19 @@ def host(
         log_config=None,
         access_log=False,
         server_header=False,
+        proxy_headers=False,
         ws="none",
         lifespan="off",
         timeout_keep_alive=75,
         timeout_graceful_shutdown=int(grace_seconds) + _LAST_ANSWERS_SECONDS,
     )
     _Server(config, service, grace_seconds, resume, on_ready).run([listener])
+
+
+def _calm_collector() -> None:
+    """Left as it is, it walks the requests under way and all that was imported again and again."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 class _Server(uvicorn.Server):
@@ -71,6 +80,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._service.start(resume=self._resume)
         await super().startup(sockets)
+        _calm_collector()
         self._on_ready()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:

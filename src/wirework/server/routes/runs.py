@@ -27,7 +27,8 @@ IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=256, description="A request that repeats it gets the same run.")
 ]
 
-_EVENTS = {"text/event-stream": {"schema": {"type": "string"}}}
+_EVENT = {"type": "object", "properties": {"data": {"type": "string", "contentMediaType": "application/json"}}}
+_EVENTS = {"text/event-stream": {"itemSchema": _EVENT}}
 DELIVERED: dict[int | str, dict[str, Any]] = {
     200: {"model": shapes.RunResult, "content": _EVENTS, "description": "The result, or with `stream` the events."},
     202: {"model": shapes.RunResult, "description": "With `wait: false`: the run as it is now."},
@@ -42,7 +43,8 @@ def run_routes(service: Service) -> APIRouter:
         """Run one turn. A turn that fails is a result too."""
         loaded = service.library.get(flow)
         request = service.runs.request(body.message, data=body.data, session=body.session, user=body.user)
-        asked = request.message, request.data, request.session, request.user
+        # Not the request's message, which may be the text of the data with its keys in any order.
+        asked = body.message or "", request.data, request.session, request.user
         digest = None if idempotency_key is None else fingerprint(asked)
         return await deliver(service, await service.dispatcher.submit(loaded, request, idempotency_key, digest), body)
 
