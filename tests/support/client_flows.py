@@ -9,10 +9,12 @@ NODES = """
     import asyncio, pathlib, sys
     import wirework
 
+    PROJECT = pathlib.Path(__file__).parents[1]
+
     @wirework.node
     async def gate(input: str) -> str:
-        pathlib.Path(f"{input}.waiting").touch()
-        while not pathlib.Path(f"{input}.open").exists():
+        (PROJECT / f"{input}.waiting").touch()
+        while not (PROJECT / f"{input}.open").exists():
             await asyncio.sleep(0.02)
         return "through"
 
