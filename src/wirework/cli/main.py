@@ -12,6 +12,7 @@ from wirework.cli.commands.approve import approve
 from wirework.cli.commands.cancel import cancel
 from wirework.cli.commands.chat import chat
 from wirework.cli.commands.check import check
+from wirework.cli.commands.edit import edit
 from wirework.cli.commands.init import init
 from wirework.cli.commands.mcp import mcp
 from wirework.cli.commands.prune import prune
@@ -24,7 +25,7 @@ from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
 from wirework.core.errors import StoreError
 
-COMMANDS = (init, check, run, chat, runs, approve, resume, cancel, prune, serve, mcp)
+COMMANDS = (edit, init, check, run, chat, runs, approve, resume, cancel, prune, serve, mcp)
 
 _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
 

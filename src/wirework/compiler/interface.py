@@ -10,7 +10,9 @@ from wirework.sdk.roles import LoopUnit, NoteUnit, StartUnit
 from wirework.sdk.unit import FlowUnit
 
 GENERAL_INPUT = PortDefinition("input", "Data", coerce=True, description="What the node works on.")
-WHEN = PortDefinition("when", "When", coerce=True, description="Orders and gates the node. Its value is ignored.")
+WHEN = PortDefinition(
+    "when", "When", coerce=True, advanced=True, description="Orders and gates the node. Its value is ignored."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,9 @@ def _complete(unit: type[FlowUnit], schema: UISchema) -> Interface:
         if not issubclass(unit, StartUnit):
             inputs = {"input": GENERAL_INPUT, **inputs, "when": WHEN}
         description = "If this is wired, a failure comes out here as {code, message, node}, and the turn goes on."
-        outputs["error"] = PortDefinition("error", "Error", unit.UNIT_ID, "dict", description=description)
+        outputs["error"] = PortDefinition(
+            "error", "Error", unit.UNIT_ID, "dict", advanced=True, description=description
+        )
     # A link brings nothing that a node needs.
     must_be_wired = tuple(port.id for port in schema.inputs if port.required and port.takes != (types.LINK,))
     return Interface(inputs, outputs, fields, must_be_wired, first_output, is_flow_node)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from wirework.compiler.draft import Node
 from wirework.core.document import Source, ValuePath
-from wirework.core.problems import Problem, suggest
+from wirework.core.problems import Problem, Severity, suggest
 from wirework.sdk.unit import FieldProblem
 
 WARNING_CODES = frozenset({"unreachable-node", "missing-secret", "inline-secret"})
@@ -38,11 +38,11 @@ class Report:
         self, code: str, message: str, node: Node, path: ValuePath | None = None, inner_line: int | None = None
     ) -> None:
         """A problem of a node, which is only a warning if the node turns out to be stray."""
-        line = self._source.line(node.spec.path if path is None else path, inner_line)
-        self._found.append((self._problem(code, message, line, node.id), node))
+        place = node.spec.path if path is None else path
+        self._found.append((self._problem(code, message, node.id, place, inner_line), node))
 
     def add_for_flow(self, code: str, message: str, path: ValuePath, node_id: str | None = None) -> None:
-        self._found.append((self._problem(code, message, self._source.line(path), node_id), None))
+        self._found.append((self._problem(code, message, node_id, path), None))
 
     def add_from_unit(self, findings: Iterable[FieldProblem | str] | None, node: Node) -> None:
         for finding in [findings] if isinstance(findings, str | FieldProblem) else findings or ():
@@ -65,8 +65,9 @@ class Report:
         own = self._source.file
         return sorted(distinct.values(), key=lambda found: (found.file != own, found.file or "", found.line or 0))
 
-    def _problem(self, code: str, message: str, line: int | None, node_id: str | None) -> Problem:
-        file = self._source.file
-        return Problem(
-            code, message, severity="warning" if code in WARNING_CODES else "error", file=file, line=line, node=node_id
-        )
+    def _problem(
+        self, code: str, message: str, node_id: str | None, path: ValuePath, inner_line: int | None = None
+    ) -> Problem:
+        severity: Severity = "warning" if code in WARNING_CODES else "error"
+        line = self._source.line(path, inner_line)
+        return Problem(code, message, severity=severity, file=self._source.file, line=line, node=node_id, path=path)

@@ -67,11 +67,17 @@ def _resolve_types(wires: list[Wire]) -> None:
         if wire.target in entering:
             entering[wire.target].append(wire)
     for node in graphs.in_order({node: [wire.source for wire in entering[node]] for node in passing}):
-        given = [wire for wire in entering[node] if wire.target_port == "input" and types.is_data(wire.gives)]
-        kinds = {wire.gives for wire in given}
-        sources = frozenset(source for wire in given for source in wire.sources) or frozenset({node.spec.type})
+        gives, sources = passed_types(node, entering[node])
         for wire in passing[node]:
-            _set_types(wire, next(iter(kinds)) if len(kinds) == 1 else types.ANY, sources)
+            _set_types(wire, gives, sources)
+
+
+def passed_types(node: Node, entering: list[Wire]) -> tuple[str, frozenset[str]]:
+    """The data type and the source types of an output that passes the node's input on."""
+    given = [wire for wire in entering if wire.target_port == "input" and types.is_data(wire.gives)]
+    kinds = {wire.gives for wire in given}
+    sources = frozenset(source for wire in given for source in wire.sources) or frozenset({node.spec.type})
+    return next(iter(kinds)) if len(kinds) == 1 else types.ANY, sources
 
 
 def _set_types(wire: Wire, gives: str, sources: frozenset[str]) -> None:

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable
 from typing import Literal
 
+from wirework.core.document import ValuePath
 from wirework.core.json_object import JsonObject
 
 Severity = Literal["error", "warning"]
@@ -18,6 +19,8 @@ class Problem(JsonObject):
     file: str | None
     line: int | None
     node: str | None
+    path: ValuePath
+    """Where in the document it is. It is no key of the JSON."""
 
     def __init__(
         self,
@@ -28,7 +31,9 @@ class Problem(JsonObject):
         file: str | None = None,
         line: int | None = None,
         node: str | None = None,
+        path: ValuePath = (),
     ) -> None:
+        self.path = path
         super().__init__(severity=severity, code=code, message=message, file=file, line=line, node=node)
 
     def __str__(self) -> str:

@@ -15,7 +15,7 @@ RESERVED_TYPES = frozenset({"file"})
 
 _SPELLINGS = {"str": "string", "bool": "boolean", "*": ANY}
 
-_FITS = frozenset(
+FITS = frozenset(
     {
         ("list", "json"),
         ("dict", "json"),
@@ -48,7 +48,7 @@ def fits(given: str, wanted: str) -> bool:
     """Whether a wire needs no conversion. Both types are canonical."""
     if ANY in (given, wanted):
         return is_data(given) and is_data(wanted)
-    return given == wanted or (given, wanted) in _FITS
+    return given == wanted or (given, wanted) in FITS
 
 
 def arrives_as(given: str, accepted: Sequence[str], coerce: bool) -> str | None:

@@ -33,6 +33,8 @@ class PortDefinition:
     description: str = ""
     examples: Sequence[Any] = ()
     schema: Mapping[str, Any] | None = None
+    advanced: bool = False
+    """Shown only when it is wired, or the node is expanded."""
 
     def __post_init__(self) -> None:
         _check_id("port", self.id)

@@ -15,7 +15,7 @@ from wirework.sdk.context import ClusterContext, Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 
-_INPUT = PortDefinition("input", "Input", accepted_sources=["*"], coerce=True, description="What to classify.")
+_INPUT = PortDefinition("input", "Data", accepted_sources=["*"], coerce=True, description="What to classify.")
 _LABELS = FieldDefinition(
     "labels",
     "Labels",
@@ -25,7 +25,6 @@ _LABELS = FieldDefinition(
     fixed=True,
     accepted_types=["list", "dict"],
     items_are_text=True,
-    advanced=True,
 )
 _HOW_TO_WRITE = "Write a list such as [billing, other], or a mapping such as {billing: Invoices, other: Anything else}."
 

@@ -19,7 +19,9 @@ from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 def reply_outputs(source: str) -> list[PortDefinition]:
     return [
         PortDefinition("response", "Response", source, "string", description="The reply's text."),
-        PortDefinition("data", "Data", source, "json", description="The whole reply as JSON, or null if it is not."),
+        PortDefinition(
+            "data", "Data", source, "json", advanced=True, description="The whole reply as JSON, or null if it is not."
+        ),
     ]
 
 

@@ -1,0 +1,75 @@
+import { Background, MiniMap, ReactFlow, SelectionMode } from "@xyflow/react";
+import { memo } from "react";
+import { isEditable, useFlow } from "../flow/store";
+import { FlowNode } from "../nodes/FlowNode";
+import { useShell } from "../shell/store";
+import { CanvasTools } from "./CanvasTools";
+import { FIT } from "./camera";
+import { DraggedWire } from "./DraggedWire";
+import { handlers } from "./handlers";
+import { References } from "./References";
+import { Regions } from "./Regions";
+import { useView } from "./view";
+import { Wire } from "./Wire";
+
+const NODE_TYPES = { node: FlowNode };
+const WIRE_TYPES = { wire: Wire };
+const MULTI_SELECT = ["Shift", "Meta", "Control"];
+const MINIMAP = { width: 140, height: 88 };
+/** With more nodes than this, those out of sight are left out of the page. */
+const MANY = 80;
+
+export function Canvas() {
+  const name = useFlow((state) => state.name);
+  return <Surface key={name} />;
+}
+
+function Surface() {
+  const nodes = useView((view) => view.nodes);
+  const wires = useView((view) => view.wires);
+  const canEdit = useFlow(isEditable);
+  return (
+    <ReactFlow
+      {...handlers}
+      aria-label="Canvas"
+      nodes={nodes}
+      edges={wires}
+      nodeTypes={NODE_TYPES}
+      edgeTypes={WIRE_TYPES}
+      connectionLineComponent={DraggedWire}
+      connectionRadius={24}
+      connectOnClick={false}
+      nodesDraggable={canEdit}
+      nodesConnectable={canEdit}
+      edgesReconnectable={canEdit}
+      onlyRenderVisibleElements={nodes.length > MANY}
+      deleteKeyCode={null}
+      multiSelectionKeyCode={MULTI_SELECT}
+      selectionMode={SelectionMode.Partial}
+      zoomOnDoubleClick={false}
+      minZoom={0.05}
+      fitView
+      fitViewOptions={FIT}
+      attributionPosition="top-right"
+    >
+      {OVERLAYS}
+    </ReactFlow>
+  );
+}
+
+const Overview = memo(function Overview() {
+  if (!useShell((shell) => shell.showsMinimap)) return null;
+  return (
+    <MiniMap pannable zoomable style={MINIMAP} nodeBorderRadius={16} className="overflow-hidden rounded-lg border" />
+  );
+});
+
+const OVERLAYS = (
+  <>
+    <Background gap={20} size={1.2} />
+    <Regions />
+    <References />
+    <Overview />
+    <CanvasTools />
+  </>
+);

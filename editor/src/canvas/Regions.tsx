@@ -1,0 +1,50 @@
+import { ViewportPortal } from "@xyflow/react";
+import { useShallow } from "zustand/react/shallow";
+import { shown, useFlow } from "../flow/store";
+import type { CanvasNode } from "./elements";
+import { useView } from "./view";
+
+const LOOKS = {
+  loop: "border-amber-500/40 bg-amber-400/10 text-warn",
+  group: "border-sky-500/40 bg-sky-400/10 text-soft",
+};
+
+/** The shading behind loop bodies and parallel groups. */
+export function Regions() {
+  const { loops, groups } = useFlow((state) => shown(state).analysis);
+  return (
+    <ViewportPortal>
+      {loops.map(({ id, body }) => {
+        const holdsLoop = loops.some((inner) => body.includes(inner.id));
+        return <Region key={id} kind="loop" title={`Each pass of ${id}`} members={body} margin={holdsLoop ? 30 : 20} />;
+      })}
+      {groups.map((members) => (
+        <Region key={members.join()} kind="group" title="In parallel" members={members} margin={16} />
+      ))}
+    </ViewportPortal>
+  );
+}
+
+function Region(props: { kind: keyof typeof LOOKS; title: string; members: string[]; margin: number }) {
+  const box = useView(useShallow(({ nodes }) => around(nodes, new Set(props.members), props.margin)));
+  if (!box) return null;
+  return (
+    <div
+      data-region={props.kind}
+      className={`pointer-events-none absolute -z-10 rounded-2xl border border-dashed px-3 py-1.5 font-medium text-[11px] ${LOOKS[props.kind]}`}
+      style={box}
+    >
+      {props.title}
+    </div>
+  );
+}
+
+function around(nodes: CanvasNode[], ids: ReadonlySet<string>, margin: number) {
+  const members = nodes.filter(({ id }) => ids.has(id));
+  if (!members.length) return undefined;
+  const left = Math.min(...members.map(({ position }) => position.x)) - margin;
+  const top = Math.min(...members.map(({ position }) => position.y)) - margin * 2.5;
+  const right = Math.max(...members.map(({ position, data }) => position.x + data.shape.width)) + margin;
+  const bottom = Math.max(...members.map(({ position, data }) => position.y + data.shape.height)) + margin;
+  return { left, top, width: right - left, height: bottom - top };
+}

@@ -1,0 +1,54 @@
+import { BaseEdge, type EdgeProps, getBezierPath, Position, useInternalNode } from "@xyflow/react";
+import { type CSSProperties, memo } from "react";
+import { lookOf } from "../nodes/typeLooks";
+import type { CanvasNode, CanvasWire } from "./elements";
+import { useView } from "./view";
+
+type Props = EdgeProps<CanvasWire>;
+
+export const Wire = memo(function Wire(props: Props) {
+  const goesBack = props.sourcePosition === Position.Right && props.targetX < props.sourceX - 120;
+  if (goesBack && props.targetPosition === Position.Left) return <WireBack {...props} />;
+  const [path, x, y] = getBezierPath(props);
+  return <Line {...props} path={path} x={x} y={y} />;
+});
+
+/** It goes below the nodes between its ends, where a curve would run through them. */
+function WireBack(props: Props) {
+  const { sourceX, sourceY, targetX, targetY } = props;
+  // Wires from lower sockets run further in, so that those of one node do not cover each other.
+  const source = useInternalNode(props.source);
+  const inset = Math.min((sourceY - (source?.position.y ?? 0)) / 3, 40);
+  const floor = useView(({ nodes }) => floorBetween(nodes, props));
+  const [right, left, y] = [sourceX + 60 - inset, targetX - 12 - inset, floor + 64 - inset];
+  const turn = y < targetY ? -12 : 12;
+  const path =
+    `M${sourceX},${sourceY} H${right - 12} q12,0 12,12 V${y - 12} q0,12 -12,12 H${left + 12} ` +
+    `q-12,0 -12,${-turn} V${targetY + turn} q0,${-turn} 12,${-turn} H${targetX}`;
+  return <Line {...props} path={path} x={(left + right) / 2} y={y} />;
+}
+
+function floorBetween(nodes: CanvasNode[], { sourceX, sourceY, targetX, targetY }: Props): number {
+  const inTheWay = nodes.filter(({ position: { x, y }, width = 0, height = 0 }) => {
+    return x <= sourceX && x + width >= targetX && y <= Math.max(sourceY, targetY) && y + height >= sourceY;
+  });
+  return Math.max(sourceY, ...inTheWay.map(({ position, height = 0 }) => position.y + height));
+}
+
+function Line({ id, data, path, x, y }: Props & { path: string; x: number; y: number }) {
+  const isSplicing = useView((view) => view.splicing === id);
+  const { kind, gives, conversion, problem } = data;
+  const label = problem ? "invalid" : conversion && `${gives} → ${conversion}`;
+  const className = `wire wire-${kind}${problem ? " wire-invalid" : ""}${isSplicing ? " wire-splicing" : ""}`;
+  return (
+    <>
+      <BaseEdge path={path} className={className} style={{ "--wire": lookOf(gives).colour } as CSSProperties} />
+      {problem && <title>{problem}</title>}
+      {label && (
+        <text className="wire-label" x={x} y={y}>
+          {label}
+        </text>
+      )}
+    </>
+  );
+}

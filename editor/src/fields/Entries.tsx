@@ -1,0 +1,146 @@
+/** Lists and mappings of plain values, a line each. */
+import { X } from "lucide-react";
+import type { ReactNode } from "react";
+import { ExpressionInput } from "../expressions/ExpressionInput";
+import { freeName, withField, withOutputRenamed } from "../flow/edits";
+import { change } from "../flow/store";
+import { toast } from "../ui/toasts";
+import { type ControlProps, textOf } from "./control";
+import { ENTRY_HEIGHT } from "./forms";
+import { useDraft } from "./useDraft";
+
+export function withEntryAdded(form: "list" | "pairs", value: unknown): unknown {
+  if (form === "list") return [...((value ?? []) as unknown[]), ""];
+  return { ...(value as object), [freeName("new", new Set(Object.keys(value ?? {})))]: "" };
+}
+
+export function List(props: ControlProps) {
+  const { nodeId, field, disabled, onChange } = props;
+  const items = (props.value ?? []) as unknown[];
+  const set = (at: number, text: string) =>
+    change((graph) => {
+      const edited = withField(graph, nodeId, field.id, items.with(at, text));
+      // A label's wires follow it, unless it passes through another's name on the way.
+      const isShared = items.some((item, other) => other !== at && [text, textOf(items[at])].includes(textOf(item)));
+      return field.names_outputs && text && !isShared
+        ? withOutputRenamed(edited, nodeId, textOf(items[at]), text)
+        : edited;
+    }, `${nodeId}.${field.id}`);
+  return (
+    <div className="w-full">
+      {items.map((item, at) => {
+        const label = `${field.label} ${at + 1}`;
+        const remove = () => onChange(items.length > 1 ? items.toSpliced(at, 1) : undefined);
+        return (
+          // biome-ignore lint/suspicious/noArrayIndexKey: an item has nothing else to tell it by
+          <Entry key={at} label={label} disabled={disabled} onRemove={remove}>
+            {field.names_outputs ? (
+              <Name
+                label={label}
+                className="flex-1"
+                name={textOf(item)}
+                disabled={disabled}
+                onRename={(text) => set(at, text)}
+              />
+            ) : (
+              <Value {...props} label={label} value={item} onChange={(text) => set(at, text)} />
+            )}
+          </Entry>
+        );
+      })}
+    </div>
+  );
+}
+
+export function Pairs(props: ControlProps) {
+  const { nodeId, field, disabled, onChange } = props;
+  const pairs = Object.entries(props.value ?? {});
+  const rename = (at: number, from: string, to: string) => {
+    if (pairs.some(([key]) => key === to)) return toast(`${field.label} has "${to}" already. Choose another name.`);
+    change((graph) => {
+      const edited = withField(graph, nodeId, field.id, Object.fromEntries(pairs.with(at, [to, pairs[at]?.[1]])));
+      return field.names_outputs ? withOutputRenamed(edited, nodeId, from, to) : edited;
+    });
+  };
+  return (
+    <div className="w-full">
+      {pairs.map(([key, value], at) => {
+        const remove = () => onChange(pairs.length > 1 ? Object.fromEntries(pairs.toSpliced(at, 1)) : undefined);
+        const set = (text: string) => onChange(Object.fromEntries(pairs.with(at, [key, text])));
+        return (
+          // biome-ignore lint/suspicious/noArrayIndexKey: a line keeps the focus when its name changes
+          <Entry key={at} label={key} disabled={disabled} onRemove={remove}>
+            <Name
+              label={`${field.label} name ${at + 1}`}
+              className="w-19"
+              name={key}
+              disabled={disabled}
+              onRename={(to) => rename(at, key, to)}
+            />
+            <Value {...props} label={`${field.label} value ${at + 1}`} value={value} onChange={set} />
+          </Entry>
+        );
+      })}
+    </div>
+  );
+}
+
+function Entry(props: { label: string; disabled: boolean; onRemove(): void; children: ReactNode }) {
+  return (
+    <div className="flex items-center gap-1" style={{ height: ENTRY_HEIGHT }}>
+      {props.children}
+      <button
+        type="button"
+        aria-label={`Remove ${props.label}`}
+        disabled={props.disabled}
+        onClick={props.onRemove}
+        className="grid size-5 shrink-0 place-items-center rounded text-soft enabled:hover:bg-hover"
+      >
+        <X size={12} />
+      </button>
+    </div>
+  );
+}
+
+/** A name changes only once it is whole, since wires follow it. */
+function Name(props: {
+  label: string;
+  name: string;
+  className: string;
+  disabled: boolean;
+  onRename(name: string): void;
+}) {
+  const draft = useDraft(props.name, () => undefined);
+  return (
+    <input
+      aria-label={props.label}
+      className={`control h-6 font-medium ${props.className}`}
+      spellCheck={false}
+      disabled={props.disabled}
+      value={draft.text}
+      onChange={(event) => draft.type(event.target.value)}
+      onKeyDown={({ key, currentTarget }) => key === "Enter" && currentTarget.blur()}
+      onBlur={() => {
+        const name = draft.text.trim();
+        if (name && name !== props.name) props.onRename(name);
+        draft.drop();
+      }}
+    />
+  );
+}
+
+function Value(props: Omit<ControlProps, "onChange"> & { label: string; onChange(text: string): void }) {
+  const draft = useDraft(textOf(props.value), props.onChange);
+  return (
+    <ExpressionInput
+      nodeId={props.nodeId}
+      field={props.field}
+      aria-label={props.label}
+      className={`control h-6 w-full flex-1 ${props.field.syntax === "conditions" ? "font-mono text-[11px]" : ""}`}
+      disabled={props.disabled}
+      value={draft.text}
+      onChange={draft.type}
+      onBlur={draft.drop}
+    />
+  );
+}

@@ -1,0 +1,111 @@
+import { Maximize2, Plus } from "lucide-react";
+import { type ComponentType, type ReactNode, useState } from "react";
+import type { Field } from "../api/types";
+import type { NodeView } from "../canvas/elements";
+import { withField } from "../flow/edits";
+import { change } from "../flow/store";
+import { openCode } from "../shell/store";
+import { Choice, ModelChoice, Toggle } from "./Choices";
+import type { ControlProps } from "./control";
+import { List, Pairs, withEntryAdded } from "./Entries";
+import { type Form, isStacked, takesText } from "./forms";
+import { NumberBox, Slider } from "./Numbers";
+import { CodeBox, Condition, Expression, JsonBox, Line, TextBox } from "./Texts";
+
+const CONTROLS: Record<Form, ComponentType<ControlProps>> = {
+  line: Line,
+  condition: Condition,
+  text: TextBox,
+  json: JsonBox,
+  code: CodeBox,
+  expression: Expression,
+  number: NumberBox,
+  slider: Slider,
+  toggle: Toggle,
+  select: Choice,
+  model: ModelChoice,
+  list: List,
+  pairs: Pairs,
+};
+
+interface Props {
+  view: NodeView;
+  field: Field;
+  form: Form;
+  canEdit: boolean;
+}
+
+export function FieldRow({ view, field, form, canEdit }: Props) {
+  const { id, data } = view.node;
+  const value = Object.hasOwn(data, field.id) ? data[field.id] : undefined;
+  const isWired = !field.fixed && view.wired.target.has(field.id);
+  const problem = view.problems.find((each) => each.field === field.id);
+  // What switching back from an expression restores.
+  const [inline, setInline] = useState<unknown>();
+  const onChange = (next: unknown) =>
+    change((graph) => withField(graph, id, field.id, next === field.default ? undefined : next), `${id}.${field.id}`);
+  const switchForm = () => {
+    setInline(form === "expression" ? undefined : value);
+    onChange(form === "expression" ? inline : `{{ ${value === undefined ? "input" : JSON.stringify(value)} }}`);
+  };
+  const Control = CONTROLS[form];
+  const disabled = !canEdit || isWired;
+  const canSwitch = !field.fixed && !takesText(field) && field.control !== "json";
+  return (
+    <div
+      data-field={field.id}
+      data-wired={isWired}
+      className={`group/field flex h-full ${isStacked(form) ? "flex-col pb-1.5" : "items-center gap-1"}`}
+    >
+      <div
+        className={`flex h-5.5 shrink-0 items-center ${isStacked(form) ? "" : form === "toggle" ? "flex-1" : "w-22"}`}
+      >
+        <span
+          className={`flex-1 truncate ${problem ? "text-bad" : "text-soft"}`}
+          title={problem?.message ?? field.description}
+        >
+          {field.label}
+        </span>
+        {canSwitch && !disabled && (
+          <Mini label={`Use an expression for ${field.label}`} isOn={form === "expression"} onClick={switchForm}>
+            <span className="font-serif italic">fx</span>
+          </Mini>
+        )}
+        {(form === "list" || form === "pairs") && !disabled && (
+          <Mini label={`Add to ${field.label}`} isPlain onClick={() => onChange(withEntryAdded(form, value))}>
+            <Plus size={13} />
+          </Mini>
+        )}
+        {(form === "text" || form === "code") && !isWired && (
+          <Mini label={`Open ${field.label} in the editor`} onClick={() => openCode(id, field.id)}>
+            <Maximize2 size={11} />
+          </Mini>
+        )}
+      </div>
+      <div
+        className={`nodrag flex min-h-0 min-w-0 ${form === "toggle" ? "" : "flex-1"} ${isWired ? "opacity-45" : ""}`}
+        title={isWired ? "The wire sets this. Its own value is kept." : undefined}
+      >
+        <Control nodeId={id} field={field} value={value} disabled={disabled} onChange={onChange} />
+      </div>
+    </div>
+  );
+}
+
+/** Unless it is plain or on, it shows only while the pointer or the focus is in its row. */
+function Mini(props: { label: string; isOn?: boolean; isPlain?: boolean; onClick(): void; children: ReactNode }) {
+  const shy =
+    "w-px opacity-0 group-focus-within/field:w-5 group-focus-within/field:opacity-100 group-hover/field:w-5 group-hover/field:opacity-100";
+  return (
+    <button
+      type="button"
+      aria-label={props.label}
+      title={props.label}
+      aria-pressed={props.isOn}
+      onClick={props.onClick}
+      className={`nodrag grid h-5 shrink-0 place-items-center rounded text-soft hover:bg-hover aria-pressed:bg-accent-soft aria-pressed:text-accent ${props.isOn || props.isPlain ? "w-5" : shy}`}
+    >
+      {props.children}
+    </button>
+  );
+}

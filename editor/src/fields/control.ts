@@ -1,0 +1,19 @@
+import type { Field } from "../api/types";
+
+export interface ControlProps {
+  nodeId: string;
+  field: Field;
+  /** Undefined if the field is not set. */
+  value: unknown;
+  disabled: boolean;
+  /** `undefined` unsets it. */
+  onChange(value: unknown): void;
+}
+
+export const textOf = (value: unknown): string =>
+  value === undefined || value === null ? "" : typeof value === "string" ? value : JSON.stringify(value);
+
+export function placeholderOf(field: Field): string {
+  if (field.default !== null) return textOf(field.default);
+  return field.from_input ? "The input" : field.required ? "Required" : "";
+}

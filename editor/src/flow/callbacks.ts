@@ -1,0 +1,26 @@
+/** A Callback node's kind, and the signature that it starts with. */
+import type { Graph, GraphNode } from "../api/types";
+import { useCatalogue } from "../project/catalogue";
+import { withField } from "./edits";
+
+export function kindOfPort(port: string): string | undefined {
+  return Object.keys(useCatalogue.getState().callback_signatures).find((kind) => port === `${kind}_callback`);
+}
+
+/** The kind that it has, or else takes from its wires. */
+export function callbackKind(graph: Graph, node: GraphNode): string | undefined {
+  if (node.type !== "callback") return undefined;
+  if (typeof node.data.callback_type === "string") return node.data.callback_type;
+  return graph.edges.flatMap((edge) => (edge.source === node.id && kindOfPort(edge.target_port)) || [])[0];
+}
+
+export function isUntouched(code: unknown): boolean {
+  const text = typeof code === "string" ? code.trim() : "";
+  return !text || Object.values(useCatalogue.getState().callback_signatures).some((start) => start.trim() === text);
+}
+
+/** Code that somebody has edited is kept. */
+export function withSignature(graph: Graph, node: GraphNode, kind: string): Graph {
+  const signature = useCatalogue.getState().callback_signatures[kind];
+  return signature && isUntouched(node.data.code) ? withField(graph, node.id, "code", signature) : graph;
+}

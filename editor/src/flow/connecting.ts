@@ -1,0 +1,92 @@
+/** Whether two sockets may be wired, and wiring them. */
+import type { Graph, GraphEdge } from "../api/types";
+import { useCatalogue } from "../project/catalogue";
+import { callbackKind, kindOfPort, withSignature } from "./callbacks";
+import { wireName, withAdded } from "./edits";
+import {
+  type End,
+  edgeBetween,
+  isReturn,
+  kindOf,
+  nodeAt,
+  portAt,
+  portsOf,
+  sourceOf,
+  targetOf,
+  wireKind,
+} from "./ports";
+import type { Drawing } from "./store";
+import { typeRefusal } from "./types";
+
+/** Says why a wire from the end that it was made for cannot go to another, or nothing if it can. */
+export type Judge = (other: End) => string | undefined;
+
+export function judgeFrom(drawing: Drawing, from: End): Judge {
+  const existing = new Set(drawing.graph.edges.map(wireName));
+  const behind = reachable(drawing, from);
+  return (other) => {
+    if (other.side === from.side) return "A wire goes from an output to an input.";
+    const edge = edgeBetween(from, other);
+    const [output, input] = [portAt(drawing, sourceOf(edge)), portAt(drawing, targetOf(edge))];
+    if (!output || !input) return "The node has no such port.";
+    const refusal = typeRefusal(output, input, useCatalogue.getState().rules);
+    if (refusal) return refusal;
+    if (existing.has(wireName(edge))) return "These two are wired already.";
+    if (from.node === other.node && !isReturn(drawing, edge)) return "A node cannot be wired to itself.";
+    const kind = kindOf(output.gives);
+    if (kind === "link") return undefined;
+    if (kind !== "data") return structureRefusal(drawing.graph, edge, input.multiple);
+    return behind.has(other.node) && !isReturn(drawing, edge)
+      ? "This would make a cycle. To go round on purpose, use a Repeat node."
+      : undefined;
+  };
+}
+
+function structureRefusal(graph: Graph, edge: GraphEdge, takesMany: boolean): string | undefined {
+  const rival = graph.edges.find(
+    ({ target, target_port }) => target === edge.target && target_port === edge.target_port,
+  );
+  if (rival && !takesMany) return `This port takes one node, and has ${rival.source}.`;
+  const source = nodeAt({ graph }, edge.source);
+  const [own, wanted] = [source && callbackKind(graph, source), kindOfPort(edge.target_port)];
+  return own && wanted && own !== wanted ? `The callback's type is ${own}, and this port takes ${wanted}.` : undefined;
+}
+
+/** The nodes that feed a source end, or that a target end's node feeds. */
+function reachable(drawing: Drawing, from: End): Set<string> {
+  const next = new Map<string, string[]>();
+  for (const edge of drawing.graph.edges) {
+    if (wireKind(drawing, edge) !== "data" || isReturn(drawing, edge)) continue;
+    const [near, far] = from.side === "source" ? [edge.target, edge.source] : [edge.source, edge.target];
+    next.set(near, [...(next.get(near) ?? []), far]);
+  }
+  const found = new Set([from.node]);
+  for (const id of found) for (const far of next.get(id) ?? []) found.add(far);
+  return found;
+}
+
+export function withWire(graph: Graph, edge: GraphEdge): Graph {
+  const [source, kind] = [nodeAt({ graph }, edge.source), kindOfPort(edge.target_port)];
+  return withAdded(source?.type === "callback" && kind ? withSignature(graph, source, kind) : graph, [], [edge]);
+}
+
+/** The socket of a node that a wire from `from` most likely means. */
+export function bestEnd(drawing: Drawing, from: End, id: string, judge = judgeFrom(drawing, from)): End | undefined {
+  const [node, own] = [nodeAt(drawing, id), portAt(drawing, from)];
+  if (!node || !own) return undefined;
+  const ports = portsOf(node, drawing.analysis);
+  const side = from.side === "source" ? "target" : "source";
+  const fitting = (side === "target" ? ports.inputs : ports.outputs).filter(
+    (port) => port.id !== "when" && port.id !== "error" && !judge({ node: id, port: port.id, side }),
+  );
+  const port = (own.gives === "model" && fitting.find(({ takes }) => takes.includes("model"))) || fitting[0];
+  return port && { node: id, port: port.id, side };
+}
+
+/** The graph with a node put into a data wire, if it fits there. */
+export function spliced(drawing: Drawing, edge: GraphEdge, id: string): Graph | undefined {
+  const [entry, exit] = [bestEnd(drawing, sourceOf(edge), id), bestEnd(drawing, targetOf(edge), id)];
+  if (!entry || !exit || wireKind(drawing, edge) !== "data") return undefined;
+  const halves = [edgeBetween(sourceOf(edge), entry), edgeBetween(exit, targetOf(edge))];
+  return { ...drawing.graph, edges: drawing.graph.edges.flatMap((other) => (other === edge ? halves : [other])) };
+}

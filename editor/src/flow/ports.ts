@@ -1,0 +1,62 @@
+import type { Analysis, GraphEdge, GraphNode, Port, Ports } from "../api/types";
+import { nodeType } from "../project/catalogue";
+import type { Drawing } from "./store";
+
+export type Side = "source" | "target";
+
+/** One end of a wire. */
+export interface End {
+  node: string;
+  port: string;
+  side: Side;
+}
+
+export type WireKind = "data" | "link" | "tool" | "sub-agent" | "callback";
+
+const NO_PORTS: Ports = { inputs: [], outputs: [] };
+const KINDS = new Map<string, WireKind>([
+  ["link", "link"],
+  ["tools", "tool"],
+  ["callable", "tool"],
+  ["agent", "sub-agent"],
+  ["callback", "callback"],
+]);
+
+export const kindOf = (type: string | undefined): WireKind => KINDS.get(type ?? "") ?? "data";
+
+/** The type that a socket is drawn as. */
+export const typeOf = (port: Port, side: Side): string => (side === "source" ? port.gives : (port.takes[0] ?? "any"));
+
+export function portsOf(node: GraphNode, analysis: Analysis): Ports {
+  const own = Object.hasOwn(analysis.ports, node.id) ? analysis.ports[node.id] : undefined;
+  return own ?? nodeType(node.type)?.ports ?? NO_PORTS;
+}
+
+const indexes = new WeakMap<GraphNode[], Map<string, GraphNode>>();
+
+export function nodeAt({ graph }: Pick<Drawing, "graph">, id: string): GraphNode | undefined {
+  const index = indexes.get(graph.nodes) ?? new Map(graph.nodes.map((node) => [node.id, node]));
+  indexes.set(graph.nodes, index);
+  return index.get(id);
+}
+
+export function portAt(drawing: Drawing, end: End): Port | undefined {
+  const node = nodeAt(drawing, end.node);
+  const ports = node ? portsOf(node, drawing.analysis) : NO_PORTS;
+  return (end.side === "source" ? ports.outputs : ports.inputs).find(({ id }) => id === end.port);
+}
+
+export const sourceOf = (edge: GraphEdge): End => ({ node: edge.source, port: edge.source_port, side: "source" });
+export const targetOf = (edge: GraphEdge): End => ({ node: edge.target, port: edge.target_port, side: "target" });
+
+export function edgeBetween(one: End, other: End): GraphEdge {
+  const [source, target] = one.side === "source" ? [one, other] : [other, one];
+  return { source: source.node, source_port: source.port, target: target.node, target_port: target.port };
+}
+
+export const wireKind = (drawing: Drawing, edge: GraphEdge): WireKind => kindOf(portAt(drawing, sourceOf(edge))?.gives);
+
+/** Whether it carries a pass's result back to its loop. */
+export function isReturn(drawing: Drawing, edge: GraphEdge): boolean {
+  return nodeType(nodeAt(drawing, edge.target)?.type ?? "")?.return_ports.includes(edge.target_port) ?? false;
+}

@@ -1,0 +1,102 @@
+import { create } from "zustand";
+import type { Analysis, FlowState, Graph } from "../api/types";
+
+export interface Drawing {
+  graph: Graph;
+  analysis: Analysis;
+}
+
+export type SaveStatus = "saved" | "unsaved" | "conflict" | "failed";
+
+export interface FlowStore extends Drawing {
+  /** Null while no flow is open. */
+  name: string | null;
+  file: string;
+  /** That of the file which the graph was read from, or last written to. */
+  revision: string;
+  /** If not, the graph is empty and the analysis says why. */
+  isReadable: boolean;
+  status: SaveStatus;
+  /** Why the last save was refused. */
+  failure: string | null;
+  /** The flow as a past run had it. While it is set it is shown, and nothing can be changed. */
+  snapshot: Drawing | null;
+  past: Graph[];
+  future: Graph[];
+  /** Rises when the graph is replaced by anything but an edit, so that half-typed text is dropped. */
+  epoch: number;
+}
+
+const MOST_UNDOS = 200;
+const TYPING_PAUSE_MS = 1500;
+
+const CLOSED = {
+  name: null,
+  file: "",
+  revision: "",
+  graph: { name: null, description: null, nodes: [], edges: [] },
+  analysis: { problems: [], ports: {}, loops: [], groups: [], references: [] },
+  isReadable: true,
+  status: "saved",
+  failure: null,
+  snapshot: null,
+  past: [],
+  future: [],
+} satisfies Omit<FlowStore, "epoch">;
+
+export const useFlow = create<FlowStore>(() => ({ ...CLOSED, epoch: 0 }));
+
+let typing: { place: string; at: number } | null = null;
+
+export const shown = (state: FlowStore = useFlow.getState()): Drawing => state.snapshot ?? state;
+
+export const isEditable = (state: FlowStore = useFlow.getState()): boolean =>
+  state.name !== null && state.isReadable && state.snapshot === null;
+
+export const isTyping = (): boolean => typing !== null;
+
+/** Show a flow as the server read it, or none. Unsaved edits and the undo history are dropped. */
+export function showFlow(flow: FlowState | null): void {
+  typing = null;
+  useFlow.setState(({ epoch, name, snapshot }) => ({
+    ...CLOSED,
+    ...flow,
+    graph: flow?.graph ?? CLOSED.graph,
+    isReadable: flow === null || flow.graph !== null,
+    snapshot: flow?.name === name ? snapshot : null,
+    epoch: epoch + 1,
+  }));
+}
+
+export function showSnapshot(snapshot: Drawing | null): void {
+  useFlow.setState(({ epoch }) => ({ snapshot, epoch: epoch + 1 }));
+}
+
+/** The one way to edit. Changes in quick succession with the same `typingAt` are undone together. */
+export function change(edit: (graph: Graph) => Graph, typingAt?: string): void {
+  const state = useFlow.getState();
+  const graph = isEditable(state) ? edit(state.graph) : state.graph;
+  if (graph === state.graph) return;
+  const goesOn = typing !== null && typing.place === typingAt && Date.now() - typing.at < TYPING_PAUSE_MS;
+  typing = typingAt === undefined ? null : { place: typingAt, at: Date.now() };
+  const past = goesOn ? state.past : [...state.past.slice(1 - MOST_UNDOS), state.graph];
+  useFlow.setState({ graph, past, future: [], status: afterEdit(state) });
+}
+
+export function undo(): void {
+  const { past, future, graph } = useFlow.getState();
+  travel(past.at(-1), past.slice(0, -1), [...future, graph]);
+}
+
+export function redo(): void {
+  const { past, future, graph } = useFlow.getState();
+  travel(future.at(-1), [...past, graph], future.slice(0, -1));
+}
+
+function travel(graph: Graph | undefined, past: Graph[], future: Graph[]): void {
+  if (!graph || !isEditable()) return;
+  typing = null;
+  useFlow.setState((state) => ({ graph, past, future, status: afterEdit(state), epoch: state.epoch + 1 }));
+}
+
+const afterEdit = ({ status }: FlowStore): SaveStatus => (status === "conflict" ? status : "unsaved");

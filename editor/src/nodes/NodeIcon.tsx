@@ -1,0 +1,94 @@
+import {
+  BookOpen,
+  Bot,
+  Boxes,
+  Braces,
+  CircleHelp,
+  Code,
+  Cpu,
+  FileText,
+  Flag,
+  GitBranch,
+  GitMerge,
+  Globe,
+  Hash,
+  ListOrdered,
+  type LucideIcon,
+  Mail,
+  MessageCircle,
+  Plug,
+  Puzzle,
+  Repeat,
+  Route,
+  Sparkles,
+  StickyNote,
+  Tags,
+  TextQuote,
+  Timer,
+  UserCheck,
+  Users,
+  Variable,
+  Workflow,
+  Wrench,
+  Zap,
+} from "lucide-react";
+import type { NodeType } from "../api/types";
+
+const ICONS = new Map<string, LucideIcon>(
+  Object.entries({
+    user_input: MessageCircle,
+    end: Flag,
+    agent: Bot,
+    llm: Sparkles,
+    classifier: Tags,
+    model: Cpu,
+    callback: Zap,
+    tool: Wrench,
+    toolset: Boxes,
+    agent_tool: Users,
+    mcp: Plug,
+    prompt: TextQuote,
+    context: FileText,
+    knowledge: BookOpen,
+    variable: Variable,
+    transform: Braces,
+    code: Code,
+    merge: GitMerge,
+    note: StickyNote,
+    conditional: GitBranch,
+    switch: Route,
+    approval: UserCheck,
+    delay: Timer,
+    for_each: ListOrdered,
+    repeat: Repeat,
+    subflow: Workflow,
+    http: Globe,
+    slack: Hash,
+    email: Mail,
+  }),
+);
+
+const TINTS = new Map(
+  Object.entries({
+    Control: "bg-sky-500/15 text-[light-dark(#0369a1,#7dd3fc)]",
+    Models: "bg-violet-500/15 text-[light-dark(#6d28d9,#c4b5fd)]",
+    Tools: "bg-orange-500/15 text-[light-dark(#c2410c,#fdba74)]",
+    Data: "bg-teal-500/15 text-[light-dark(#0f766e,#5eead4)]",
+    Actions: "bg-rose-500/15 text-[light-dark(#be123c,#fda4af)]",
+  }),
+);
+
+export const tintOf = (type: NodeType | undefined): string =>
+  type ? (TINTS.get(type.category) ?? "bg-hover text-soft") : "bg-bad-soft text-bad";
+
+export function NodeIcon({ type, size = 26 }: { type: NodeType | undefined; size?: number }) {
+  const Icon = type ? (ICONS.get(type.type) ?? Puzzle) : CircleHelp;
+  return (
+    <span
+      className={`grid shrink-0 place-items-center ${tintOf(type)}`}
+      style={{ width: size, height: size, borderRadius: size / 4 }}
+    >
+      <Icon size={Math.min(size * 0.6, 22)} aria-hidden />
+    </span>
+  );
+}

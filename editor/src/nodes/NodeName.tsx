@@ -1,0 +1,48 @@
+import { renameNode } from "../canvas/actions";
+import type { NodeView } from "../canvas/elements";
+import { useView } from "../canvas/view";
+import { isEditable } from "../flow/store";
+import { reporting } from "../ui/toasts";
+
+const focusAll = (input: HTMLInputElement | null) => {
+  input?.focus();
+  input?.select();
+};
+
+export function NodeName({ view }: { view: NodeView }) {
+  const { node, shape } = view;
+  const isRenaming = useView(({ renaming }) => renaming === node.id);
+  const isTile = shape.look === "tile";
+  if (!isRenaming) {
+    const name = node.label ?? (isTile && typeof node.data.name === "string" ? node.data.name : node.id);
+    const rename = () => !isTile && !view.isMissing && isEditable() && useView.setState({ renaming: node.id });
+    return (
+      // biome-ignore lint/a11y/noStaticElementInteractions: F2 does the same
+      <div
+        className="truncate font-semibold text-[13px]"
+        title={name}
+        onDoubleClick={(event) => rename() !== false && event.stopPropagation()}
+      >
+        {name}
+      </div>
+    );
+  }
+  const finish = (typed: string) => {
+    useView.setState({ renaming: null });
+    if (typed && typed !== node.id) void reporting(renameNode(node.id, typed));
+  };
+  return (
+    <input
+      ref={focusAll}
+      aria-label="Node id"
+      className="nodrag w-full rounded bg-sunken px-1 font-semibold text-[13px]"
+      defaultValue={node.id}
+      spellCheck={false}
+      onBlur={(event) => finish(event.target.value.trim())}
+      onKeyDown={({ key, currentTarget }) => {
+        if (key === "Escape") currentTarget.value = node.id;
+        if (key === "Escape" || key === "Enter") currentTarget.blur();
+      }}
+    />
+  );
+}

@@ -1,0 +1,44 @@
+import { Handle, type Position } from "@xyflow/react";
+import { useDragging } from "../canvas/dragging";
+import type { NodeView } from "../canvas/elements";
+import { typeOf } from "../flow/ports";
+import { isEditable, useFlow } from "../flow/store";
+import type { Socket } from "./shape";
+import { lookOf } from "./typeLooks";
+
+export function Sockets({ view }: { view: NodeView }) {
+  const { from, judge } = useDragging();
+  const canEdit = useFlow(isEditable);
+  return view.shape.sockets.map((socket) => {
+    const { id, side, port, edge, x, y, look } = socket;
+    const type = port ? typeOf(port, side) : "any";
+    const { colour, outline } = lookOf(type);
+    const isOrigin = from?.node === view.node.id && from.port === id && from.side === side;
+    const reason = isOrigin ? undefined : judge?.({ node: view.node.id, port: id, side });
+    return (
+      <Handle
+        key={`${side} ${id}`}
+        id={id}
+        type={side}
+        position={edge as Position}
+        isConnectable={canEdit && port !== undefined}
+        className={look === "folded" ? "socket invisible" : "socket"}
+        style={{ left: x, top: y, color: port ? colour : "var(--color-bad)" }}
+        title={reason ?? describe(socket)}
+        data-type={type}
+        data-small={look === "field" || edge === "top" || edge === "bottom" ? "" : undefined}
+        data-connected={view.wired[side].has(id)}
+        data-fit={judge && !isOrigin ? (reason ? "no" : "yes") : undefined}
+      >
+        <svg viewBox="0 0 12 12" aria-hidden="true">
+          <path d={outline} />
+        </svg>
+      </Handle>
+    );
+  });
+}
+
+function describe({ id, side, port }: Socket): string {
+  if (!port) return `The node has no port "${id}".`;
+  return `${port.label} (${side === "source" ? port.gives : port.takes.join(" or ")})\n${port.description}`.trim();
+}

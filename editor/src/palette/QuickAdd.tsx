@@ -1,0 +1,3 @@
+export function QuickAdd() {
+  return null;
+}

@@ -1,0 +1,6 @@
+export function ProblemList() {
+  return null;
+}
+export function ProblemCount() {
+  return null;
+}

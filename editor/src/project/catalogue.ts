@@ -1,0 +1,26 @@
+import { create } from "zustand";
+import { api, ok } from "../api/client";
+import type { Catalogue, NodeType } from "../api/types";
+
+interface CatalogueState extends Catalogue {
+  byType: ReadonlyMap<string, NodeType>;
+}
+
+export const useCatalogue = create<CatalogueState>(() => ({
+  types: [],
+  byType: new Map(),
+  rules: { fits: [], conversions: [], not_data: [] },
+  callback_signatures: {},
+}));
+
+export function setCatalogue(catalogue: Catalogue): void {
+  useCatalogue.setState({ ...catalogue, byType: new Map(catalogue.types.map((type) => [type.type, type])) });
+}
+
+export async function loadCatalogue(): Promise<void> {
+  setCatalogue(await ok(api.GET("/api/editor/catalogue")));
+}
+
+export function nodeType(type: string): NodeType | undefined {
+  return useCatalogue.getState().byType.get(type);
+}

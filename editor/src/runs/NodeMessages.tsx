@@ -1,0 +1,3 @@
+export function NodeMessages() {
+  return null;
+}

@@ -1,0 +1,3 @@
+export function PastRunBanner() {
+  return null;
+}

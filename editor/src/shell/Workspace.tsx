@@ -1,0 +1,29 @@
+import { Canvas } from "../canvas/Canvas";
+import { CodePanel } from "../code/CodePanel";
+import { useFlow } from "../flow/store";
+import { Palette } from "../palette/Palette";
+import { QuickAdd } from "../palette/QuickAdd";
+import { PastRunBanner } from "../runs/PastRunBanner";
+import { BottomDock, SideDock } from "./Docks";
+import { useShell } from "./store";
+
+/** An open flow. Panels stand beside the canvas, never over it. */
+export function Workspace() {
+  const showsPalette = useShell((shell) => shell.showsPalette);
+  const status = useFlow((state) => state.status);
+  return (
+    <div className="flex min-h-0 flex-1" data-save-status={status}>
+      {showsPalette && <Palette />}
+      <main className="flex min-w-0 flex-1 flex-col">
+        <PastRunBanner />
+        <div className="min-h-0 flex-1">
+          <Canvas />
+        </div>
+        <BottomDock />
+      </main>
+      <SideDock />
+      <QuickAdd />
+      <CodePanel />
+    </div>
+  );
+}

@@ -1,0 +1,51 @@
+/** Which panels and dialogs are open. */
+import { create } from "zustand";
+import type { Point } from "../api/types";
+import type { End } from "../flow/ports";
+import { isEditable } from "../flow/store";
+import { hasRunShown } from "../runs/OnNode";
+
+export type SidePanel = "chat" | "runs";
+export type BottomPanel = "problems" | "node" | "timeline";
+
+export interface QuickAdd {
+  /** Where its list opens, in the window. */
+  screen: Point;
+  /** Where the node goes, in the flow. */
+  at?: Point;
+  /** The socket that it must fit. */
+  from?: End;
+}
+
+interface Shell {
+  side: SidePanel | null;
+  bottom: BottomPanel | null;
+  showsPalette: boolean;
+  showsMinimap: boolean;
+  quickAdd: QuickAdd | null;
+  code: { node: string; field: string } | null;
+}
+
+export const useShell = create<Shell>(() => ({
+  side: "chat",
+  bottom: null,
+  showsPalette: true,
+  showsMinimap: true,
+  quickAdd: null,
+  code: null,
+}));
+
+export const openPanel = {
+  side: (side: SidePanel | null) => useShell.setState({ side }),
+  bottom: (bottom: BottomPanel | null) => useShell.setState({ bottom }),
+  /** A click on a node shows its messages, if it has any. */
+  forNode: (id: string) => hasRunShown(id) && useShell.setState({ bottom: "node" }),
+};
+
+export function openQuickAdd(quickAdd: QuickAdd): void {
+  if (isEditable()) useShell.setState({ quickAdd });
+}
+
+export function openCode(node: string, field: string): void {
+  useShell.setState({ code: { node, field } });
+}

@@ -1,0 +1,12 @@
+"""Prints the OpenAPI description of the editor's server, from which its TypeScript types are made."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from wirework.runtime.project import Project
+from wirework.runtime.service import Service
+from wirework.server.editor.app import editor_app
+
+with tempfile.TemporaryDirectory() as folder:
+    print(json.dumps(editor_app(Service(Project(Path(folder))), "").openapi()))

@@ -1,0 +1,162 @@
+"""The node types and the rules of wiring, as data that the editor draws from."""
+
+import inspect
+from typing import Any, Literal
+
+from wirework.agents.callbacks import SIGNATURES
+from wirework.compiler.interface import Interface, interface_of
+from wirework.core import types
+from wirework.editing.graph import Shape
+from wirework.editing.starters import STARTERS
+from wirework.sdk.ports import Control, FieldDefinition, PortDefinition, Syntax
+from wirework.sdk.registry import Registry
+from wirework.sdk.roles import LoopUnit
+from wirework.sdk.unit import FlowUnit
+
+FormControl = Literal[Control, "entries"]
+
+_CONTROLS: dict[str, FormControl] = {
+    "string": "line",
+    "int": "number",
+    "float": "number",
+    "boolean": "toggle",
+    "model": "model",
+    "list": "entries",
+    "dict": "entries",
+}
+
+
+class Port(Shape):
+    id: str
+    label: str
+    description: str
+    gives: str
+    sources: list[str]
+    takes: list[str]
+    accepted_sources: list[str]
+    coerce: bool
+    multiple: bool
+    advanced: bool
+
+
+class Ports(Shape):
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+class FieldForm(Shape):
+    id: str
+    label: str
+    description: str
+    takes: list[str]
+    default: Any
+    control: FormControl
+    syntax: Syntax
+    options: list[Any] | None
+    minimum: float | None
+    maximum: float | None
+    required: bool
+    from_input: bool
+    fixed: bool
+    advanced: bool
+    names_outputs: bool
+
+
+class NodeType(Shape):
+    type: str
+    label: str
+    category: str
+    keywords: list[str]
+    help: str
+    is_custom: bool
+    ports: Ports
+    return_ports: list[str]
+    fields: list[FieldForm]
+    starter: dict[str, Any]
+
+
+class TypeRules(Shape):
+    fits: list[list[str]]
+    conversions: list[list[str]]
+    not_data: list[str]
+
+
+class Catalogue(Shape):
+    types: list[NodeType]
+    rules: TypeRules
+    callback_signatures: dict[str, str]
+
+
+def catalogue_of(registry: Registry) -> Catalogue:
+    rules = TypeRules(
+        fits=sorted(map(list, types.FITS)),
+        conversions=sorted(map(list, types.CONVERSIONS)),
+        not_data=sorted({types.LINK, *types.STRUCTURAL_TYPES}),
+    )
+    units = filter(None, map(registry.get, registry.types()))
+    described = [_type_of(unit, registry.is_builtin(unit)) for unit in units]
+    return Catalogue(types=described, rules=rules, callback_signatures=SIGNATURES)
+
+
+def ports_of(interface: Interface) -> Ports:
+    return Ports(inputs=[*map(port_of, interface.inputs.values())], outputs=[*map(port_of, interface.outputs.values())])
+
+
+def port_of(port: PortDefinition) -> Port:
+    return Port(
+        id=port.id,
+        label=port.label or port.id,
+        description=port.description,
+        gives=port.gives,
+        sources=[port.source_type],
+        takes=list(port.takes),
+        accepted_sources=list(port.accepted_sources or ()),
+        coerce=port.coerce,
+        multiple=port.multiple,
+        advanced=port.advanced,
+    )
+
+
+def _type_of(unit: type[FlowUnit], is_builtin: bool) -> NodeType:
+    interface = interface_of(unit)
+    return NodeType(
+        type=unit.UNIT_ID,
+        label=unit.UI_LABEL or unit.UNIT_ID,
+        category=unit.CATEGORY,
+        keywords=list(unit.KEYWORDS),
+        help=inspect.cleandoc(unit.__doc__ or ""),
+        is_custom=not is_builtin,
+        ports=ports_of(interface),
+        return_ports=list(unit.RETURN_PORTS) if issubclass(unit, LoopUnit) else [],
+        fields=[_form_of(field, unit) for field in interface.fields.values()],
+        starter=STARTERS.get(unit.UNIT_ID, {}) if is_builtin else {},
+    )
+
+
+def _form_of(field: FieldDefinition, unit: type[FlowUnit]) -> FieldForm:
+    control = _control_of(field)
+    return FieldForm(
+        id=field.id,
+        label=field.label or field.id,
+        description=field.description,
+        takes=list(field.takes),
+        default=field.default,
+        control=control,
+        syntax=field.syntax,
+        options=None if field.options is None else list(field.options),
+        minimum=field.minimum,
+        maximum=field.maximum,
+        required=field.required,
+        from_input=field.from_input,
+        fixed=field.fixed,
+        advanced=field.advanced,
+        names_outputs=unit.BRANCHES and field.fixed and control == "entries",
+    )
+
+
+def _control_of(field: FieldDefinition) -> FormControl:
+    if field.control is not None:
+        return field.control
+    if field.options is not None:
+        return "select"
+    return "code" if field.syntax == "code" else _CONTROLS.get(field.takes[0], "json")

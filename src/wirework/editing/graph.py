@@ -1,0 +1,88 @@
+"""A flow as the editor holds it: all that it can change, with every port named."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from wirework.compiler.draft import Node
+from wirework.compiler.wiring import output_named
+from wirework.core.document import Document, EdgeSpec, NodeSpec, ValuePath
+from wirework.core.reading.scalars import number_in
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Point(Shape):
+    x: float
+    y: float
+
+
+class GraphNode(Shape):
+    id: str
+    type: str
+    data: dict[str, Any]
+    position: Point | None
+    label: str | None
+    retries: int
+    timeout: float | None
+
+
+class GraphEdge(Shape):
+    source: str
+    source_port: str
+    target: str
+    target_port: str
+
+
+class Graph(Shape):
+    name: str | None
+    description: str | None
+    nodes: list[GraphNode]
+    edges: list[GraphEdge]
+
+
+def graph_of(document: Document, nodes: Sequence[Node]) -> Graph:
+    """`nodes` are those that compiling the document gave. Nodes and edges are in the document's order."""
+    return Graph(
+        name=document.name,
+        description=document.description,
+        nodes=[_node_of(spec, document) for spec in document.nodes],
+        edges=list(edges_by_path(document, nodes).values()),
+    )
+
+
+def edges_by_path(document: Document, nodes: Sequence[Node]) -> dict[ValuePath, GraphEdge]:
+    by_id = {node.id: node for node in nodes}
+    targets = {_ends(wire.spec): wire.target_port for node in nodes for wire in node.wires_in}
+
+    def resolved(edge: EdgeSpec) -> GraphEdge:
+        source = by_id.get(edge.source)
+        return GraphEdge(
+            source=edge.source,
+            source_port=output_named(source, edge.source_port) if source else edge.source_port or "output",
+            target=edge.target,
+            target_port=targets.get(_ends(edge), edge.target_port or "input"),
+        )
+
+    return {edge.path: resolved(edge) for edge in document.edges}
+
+
+def _ends(edge: EdgeSpec) -> tuple[str | None, ...]:
+    return edge.source, edge.source_port, edge.target, edge.target_port
+
+
+def _node_of(spec: NodeSpec, document: Document) -> GraphNode:
+    written = document.raw["nodes"][spec.path[-1]].get("position")
+    x, y = (number_in(written.get(axis)) for axis in "xy") if isinstance(written, dict) else (None, None)
+    return GraphNode(
+        id=spec.id,
+        type=spec.type,
+        data=dict(spec.data),
+        position=None if x is None or y is None else Point(x=x, y=y),
+        label=spec.label,
+        retries=spec.retries,
+        timeout=spec.timeout,
+    )

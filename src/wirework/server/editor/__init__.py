@@ -1,0 +1,1 @@
+"""The application behind `wirework edit`."""
