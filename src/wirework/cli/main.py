@@ -48,7 +48,7 @@ def _wirework(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Build, check and run LLM agent flows. Start with: wirework init"""
+    """Build, check and run LLM agent flows. Start with: wirework edit"""
 
 
 def main() -> NoReturn:

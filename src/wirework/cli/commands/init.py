@@ -17,16 +17,25 @@ def init(
 ) -> int:
     """Make a starter project. No file is overwritten."""
     out = terminal()
+    from wirework.runtime import starter
+
+    folder = Path(directory)
+    make_starter(out, folder)
+    out.say("\nNext:  ", (f"wirework chat {shlex.quote(str(folder / starter.FLOW_FILE))}", "bold"))
+    out.say(f"Ask:   {starter.FIRST_QUESTION}")
+    return status.DONE
+
+
+def make_starter(out: Terminal, folder: Path) -> None:
     from wirework.cli.problems import show_problems
     from wirework.core.problems import FlowError, Problem
     from wirework.runtime import starter
 
-    folder = Path(directory)
     try:
         made = starter.write_starter(folder)
     except FlowError as error:
         show_problems(out, [Problem(**{**found, "file": str(folder / ".env")}) for found in error.problems])
-        return status.INVALID
+        raise typer.Exit(status.INVALID) from None
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError | NotADirectoryError) else error.strerror
         raise CallError(f'"{error.filename or folder}" cannot be made: {cause}. Name another folder.') from None
@@ -38,9 +47,6 @@ def init(
     if starter.IGNORE_FILE in made.kept:
         out.say(f"See that {starter.IGNORE_FILE} lists .env and .wirework/, which hold secrets and runs.")
     _say_model(out, made.model, made.key)
-    out.say("\nNext:  ", (f"wirework chat {shlex.quote(str(folder / starter.FLOW_FILE))}", "bold"))
-    out.say(f"Ask:   {starter.FIRST_QUESTION}")
-    return status.DONE
 
 
 def _say_model(out: Terminal, model: str | None, key: str | None) -> None:
