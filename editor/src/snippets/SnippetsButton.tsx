@@ -1,0 +1,3 @@
+export function SnippetsButton() {
+  return null;
+}
