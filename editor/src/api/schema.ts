@@ -235,6 +235,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/editor/flows": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Create Flow */
+        post: operations["create_flow_api_editor_flows_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/editor/flows/{flow}": {
         parameters: {
             query?: never;
@@ -247,13 +264,14 @@ export interface paths {
         /** Save Flow */
         put: operations["save_flow_api_editor_flows__flow__put"];
         post?: never;
-        delete?: never;
+        /** Delete Flow */
+        delete: operations["delete_flow_api_editor_flows__flow__delete"];
         options?: never;
         head?: never;
         patch?: never;
         trace?: never;
     };
-    "/api/editor/rename-node": {
+    "/api/editor/flows/{flow}/rename": {
         parameters: {
             query?: never;
             header?: never;
@@ -262,8 +280,150 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Rename Node */
-        post: operations["rename_node_api_editor_rename_node_post"];
+        /** Rename Flow */
+        post: operations["rename_flow_api_editor_flows__flow__rename_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/flows/{flow}/text": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Flow Text */
+        get: operations["read_flow_text_api_editor_flows__flow__text_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/flows/{flow}/versions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Versions
+         * @description Newest first. A flow that was deleted has them too.
+         */
+        get: operations["list_versions_api_editor_flows__flow__versions_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/flows/{flow}/versions/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Version */
+        get: operations["read_version_api_editor_flows__flow__versions__id__get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/flows/{flow}/versions/{id}/restore": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Restore Version */
+        post: operations["restore_version_api_editor_flows__flow__versions__id__restore_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/project": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Project */
+        get: operations["read_project_api_editor_project_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/changes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Follow Changes
+         * @description Server-sent events, each `{paths}`. No change after the first comment line is missed.
+         */
+        get: operations["follow_changes_api_editor_changes_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/flows/{flow}/runs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Start Editor Run */
+        post: operations["start_editor_run_api_editor_flows__flow__runs_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/runs/{run_id}/drawing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Run Drawing */
+        get: operations["read_run_drawing_api_editor_runs__run_id__drawing_get"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -274,6 +434,317 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** Failure */
+        Failure: {
+            /** Code */
+            code: string;
+            /** Message */
+            message: string;
+            /** Node */
+            node: string | null;
+        };
+        /** LogEvent */
+        LogEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "log";
+            /** Text */
+            text: string;
+        };
+        /** Message */
+        Message: {
+            /** Content */
+            content: string;
+            /** Metadata */
+            metadata: {
+                [key: string]: unknown;
+            };
+            /**
+             * Format Type
+             * @enum {string}
+             */
+            format_type: "text" | "json" | "html" | "markdown";
+            /** Source Node */
+            source_node: string | null;
+            /** Timestamp */
+            timestamp: string | null;
+        };
+        /** NodeFinishedEvent */
+        NodeFinishedEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "running" | "completed" | "skipped" | "failed" | "paused" | "cancelled";
+            /** Started */
+            started: number;
+            /** Finished */
+            finished: number | null;
+            /** Logs */
+            logs: string[];
+            /** Inputs */
+            inputs: {
+                [key: string]: components["schemas"]["Message"];
+            };
+            /** Outputs */
+            outputs: {
+                [key: string]: components["schemas"]["Message"];
+            };
+            error: components["schemas"]["Failure"] | null;
+            /** Reason */
+            reason: string | null;
+            usage: components["schemas"]["Usage"] | null;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "node_finished";
+        };
+        /** NodeStartedEvent */
+        NodeStartedEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "node_started";
+        };
+        /** Pending */
+        Pending: {
+            /** Id */
+            id: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "approval" | "tool" | "outcome-unknown";
+            /** Node */
+            node: string;
+            /** Question */
+            question: string;
+            /** Value */
+            value: unknown;
+        };
+        /** ProgressEvent */
+        ProgressEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "progress";
+            /** Text */
+            text: string;
+            /** Done */
+            done: number | null;
+            /** Total */
+            total: number | null;
+        };
+        /** RunFinishedEvent */
+        RunFinishedEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_finished";
+            result: components["schemas"]["RunResult"];
+        };
+        /** RunResult */
+        RunResult: {
+            /** Run Id */
+            run_id: string;
+            /** Flow */
+            flow: string;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "queued" | "running" | "completed" | "failed" | "paused" | "cancelled" | "interrupted";
+            /** Reply */
+            reply: string;
+            /** Value */
+            value: unknown;
+            error: components["schemas"]["Failure"] | null;
+            /** Pending */
+            pending: components["schemas"]["Pending"][];
+            /** Warnings */
+            warnings: string[];
+            usage: components["schemas"]["Usage"];
+        };
+        /** RunStartedEvent */
+        RunStartedEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_started";
+            /** Flow */
+            flow: string;
+        };
+        /** TokenEvent */
+        TokenEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "token";
+            /** Text */
+            text: string;
+            /**
+             * Reply
+             * @description Whether it is part of the reply.
+             */
+            reply: boolean;
+        };
+        /** TokenResetEvent */
+        TokenResetEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "token_reset";
+        };
+        /** ToolCallEvent */
+        ToolCallEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_call";
+            /** Id */
+            id: string;
+            /** Name */
+            name: string;
+            /** Arguments */
+            arguments: unknown;
+        };
+        /** ToolResultEvent */
+        ToolResultEvent: {
+            /** Run Id */
+            run_id: string;
+            /** Seq */
+            seq: number;
+            /** Time */
+            time: string;
+            /**
+             * Node
+             * @description Its path, such as `each[0]/summary` within a loop.
+             */
+            node: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_result";
+            /** Id */
+            id: string;
+            /** Name */
+            name: string;
+            /** Result */
+            result: unknown;
+            /** Is Error */
+            is_error: boolean;
+        };
+        /** Usage */
+        Usage: {
+            /** Prompt Tokens */
+            prompt_tokens: number;
+            /** Completion Tokens */
+            completion_tokens: number;
+            /** Cost */
+            cost: number | null;
+        };
+        /** RunEvent */
+        RunEvent: components["schemas"]["RunStartedEvent"] | components["schemas"]["NodeStartedEvent"] | components["schemas"]["TokenEvent"] | components["schemas"]["TokenResetEvent"] | components["schemas"]["ToolCallEvent"] | components["schemas"]["ToolResultEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["ProgressEvent"] | components["schemas"]["NodeFinishedEvent"] | components["schemas"]["RunFinishedEvent"];
         /** Analysis */
         Analysis: {
             /** Problems */
@@ -367,6 +838,20 @@ export interface components {
                 [key: string]: string;
             };
         };
+        /** CreateFlowRequest */
+        CreateFlowRequest: {
+            /** Name */
+            name: string;
+            /** Example */
+            example?: string | null;
+            /** Copy Of */
+            copy_of?: string | null;
+        };
+        /** DeletedFlow */
+        DeletedFlow: {
+            /** Named By */
+            named_by: string[];
+        };
         /**
          * Delivery
          * @description How the caller wants to be answered.
@@ -385,6 +870,53 @@ export interface components {
              */
             wait?: boolean;
         };
+        /** Drawing */
+        Drawing: {
+            graph: components["schemas"]["Graph"] | null;
+            analysis: components["schemas"]["Analysis"];
+        };
+        /** EditorRunRequest */
+        EditorRunRequest: {
+            /**
+             * Stream
+             * @description Answer with server-sent events.
+             * @default false
+             */
+            stream?: boolean;
+            /**
+             * Wait
+             * @description With false, answer 202 as soon as the run is safely stored.
+             * @default true
+             */
+            wait?: boolean;
+            /**
+             * Message
+             * @description What the user says. With none, it is the text of data.
+             */
+            message?: string | null;
+            /** Data */
+            data?: unknown;
+            /** Session */
+            session?: string | null;
+            /** User */
+            user?: string | null;
+            /**
+             * From Run
+             * @description The run whose request and values a partial run uses.
+             */
+            from_run?: string | null;
+            /**
+             * Node
+             * @description Where a partial run begins.
+             */
+            node?: string | null;
+            /**
+             * Only
+             * @description Run nothing after the node.
+             * @default false
+             */
+            only?: boolean;
+        };
         /** ErrorBody */
         ErrorBody: {
             error: components["schemas"]["ErrorDetail"];
@@ -396,14 +928,14 @@ export interface components {
             /** Message */
             message: string;
         };
-        /** Failure */
-        Failure: {
-            /** Code */
-            code: string;
-            /** Message */
-            message: string;
-            /** Node */
-            node: string | null;
+        /** Example */
+        Example: {
+            /** Name */
+            name: string;
+            /** Title */
+            title: string;
+            /** Description */
+            description: string;
         };
         /** FieldForm */
         FieldForm: {
@@ -488,6 +1020,26 @@ export interface components {
             /** Revision */
             revision: string;
         };
+        /** FlowSummary */
+        FlowSummary: {
+            /** Name */
+            name: string;
+            /** File */
+            file: string;
+            /** Title */
+            title: string | null;
+            /** Description */
+            description: string | null;
+            /** Errors */
+            errors: number;
+            /** Named By */
+            named_by: string[];
+        };
+        /** FlowText */
+        FlowText: {
+            /** Text */
+            text: string;
+        };
         /** Graph */
         Graph: {
             /** Name */
@@ -534,24 +1086,6 @@ export interface components {
             id: string;
             /** Body */
             body: string[];
-        };
-        /** Message */
-        Message: {
-            /** Content */
-            content: string;
-            /** Metadata */
-            metadata: {
-                [key: string]: unknown;
-            };
-            /**
-             * Format Type
-             * @enum {string}
-             */
-            format_type: "text" | "json" | "html" | "markdown";
-            /** Source Node */
-            source_node: string | null;
-            /** Timestamp */
-            timestamp: string | null;
         };
         /** NodeResult */
         NodeResult: {
@@ -603,21 +1137,18 @@ export interface components {
                 [key: string]: unknown;
             };
         };
-        /** Pending */
-        Pending: {
-            /** Id */
-            id: string;
-            /**
-             * Kind
-             * @enum {string}
-             */
-            kind: "approval" | "tool" | "outcome-unknown";
-            /** Node */
-            node: string;
-            /** Question */
-            question: string;
-            /** Value */
-            value: unknown;
+        /** Overview */
+        Overview: {
+            /** Name */
+            name: string;
+            /** Flows */
+            flows: components["schemas"]["FlowSummary"][];
+            /** Deleted */
+            deleted: string[];
+            /** Examples */
+            examples: components["schemas"]["Example"][];
+            /** Problems */
+            problems: components["schemas"]["ProjectProblem"][];
         };
         /** PlacedProblem */
         PlacedProblem: {
@@ -697,6 +1228,22 @@ export interface components {
             /** Node */
             node: string | null;
         };
+        /** ProjectProblem */
+        ProjectProblem: {
+            /**
+             * Severity
+             * @enum {string}
+             */
+            severity: "error" | "warning";
+            /** Code */
+            code: string;
+            /** Message */
+            message: string;
+            /** File */
+            file: string | null;
+            /** Line */
+            line: number | null;
+        };
         /**
          * Reference
          * @description An expression of `target` that reads an output of `source`.
@@ -711,13 +1258,23 @@ export interface components {
             /** Field */
             field: string | null;
         };
-        /** RenameNodeRequest */
-        RenameNodeRequest: {
-            graph: components["schemas"]["Graph"];
-            /** Id */
-            id: string;
-            /** New Id */
-            new_id: string;
+        /** RenameFlowRequest */
+        RenameFlowRequest: {
+            /** Name */
+            name: string;
+        };
+        /** RenamedFlow */
+        RenamedFlow: {
+            graph: components["schemas"]["Graph"] | null;
+            analysis: components["schemas"]["Analysis"];
+            /** Name */
+            name: string;
+            /** File */
+            file: string;
+            /** Revision */
+            revision: string;
+            /** Named By */
+            named_by: string[];
         };
         /** RunEntry */
         RunEntry: {
@@ -787,28 +1344,6 @@ export interface components {
             /** User */
             user?: string | null;
         };
-        /** RunResult */
-        RunResult: {
-            /** Run Id */
-            run_id: string;
-            /** Flow */
-            flow: string;
-            /**
-             * Status
-             * @enum {string}
-             */
-            status: "queued" | "running" | "completed" | "failed" | "paused" | "cancelled" | "interrupted";
-            /** Reply */
-            reply: string;
-            /** Value */
-            value: unknown;
-            error: components["schemas"]["Failure"] | null;
-            /** Pending */
-            pending: components["schemas"]["Pending"][];
-            /** Warnings */
-            warnings: string[];
-            usage: components["schemas"]["Usage"];
-        };
         /** SaveRequest */
         SaveRequest: {
             graph: components["schemas"]["Graph"];
@@ -853,14 +1388,37 @@ export interface components {
             /** Not Data */
             not_data: string[];
         };
-        /** Usage */
-        Usage: {
-            /** Prompt Tokens */
-            prompt_tokens: number;
-            /** Completion Tokens */
-            completion_tokens: number;
-            /** Cost */
-            cost: number | null;
+        /** Version */
+        Version: {
+            /** Id */
+            id: string;
+            /**
+             * Time
+             * Format: date-time
+             */
+            time: string;
+            /**
+             * Reason
+             * @enum {string}
+             */
+            reason: "conflict" | "unsaved" | "deleted" | "replaced";
+        };
+        /** VersionText */
+        VersionText: {
+            /** Id */
+            id: string;
+            /**
+             * Time
+             * Format: date-time
+             */
+            time: string;
+            /**
+             * Reason
+             * @enum {string}
+             */
+            reason: "conflict" | "unsaved" | "deleted" | "replaced";
+            /** Text */
+            text: string;
         };
         /** WholeRun */
         WholeRun: {
@@ -1529,6 +2087,57 @@ export interface operations {
             };
         };
     };
+    create_flow_api_editor_flows_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CreateFlowRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FlowState"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
     read_flow_api_editor_flows__flow__get: {
         parameters: {
             query?: never;
@@ -1631,16 +2240,67 @@ export interface operations {
             };
         };
     };
-    rename_node_api_editor_rename_node_post: {
+    delete_flow_api_editor_flows__flow__delete: {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DeletedFlow"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    rename_flow_api_editor_flows__flow__rename_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+            };
             cookie?: never;
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["RenameNodeRequest"];
+                "application/json": components["schemas"]["RenameFlowRequest"];
             };
         };
         responses: {
@@ -1650,7 +2310,411 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Graph"];
+                    "application/json": components["schemas"]["RenamedFlow"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    read_flow_text_api_editor_flows__flow__text_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FlowText"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    list_versions_api_editor_flows__flow__versions_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Version"][];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    read_version_api_editor_flows__flow__versions__id__get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["VersionText"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    restore_version_api_editor_flows__flow__versions__id__restore_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FlowState"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    read_project_api_editor_project_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Overview"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    follow_changes_api_editor_changes_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    start_editor_run_api_editor_flows__flow__runs_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EditorRunRequest"];
+            };
+        };
+        responses: {
+            /** @description The result, or with `stream` the events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunResult"];
+                    "text/event-stream": unknown;
+                };
+            };
+            /** @description With `wait: false`: the run as it is now. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunResult"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    read_run_drawing_api_editor_runs__run_id__drawing_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Drawing"];
                 };
             };
             /** @description Unprocessable Entity */

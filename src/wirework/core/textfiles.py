@@ -35,7 +35,7 @@ def decode_text(raw: bytes) -> str:
     """The text, without a byte order mark and with `\\n` for line ends. Raises TextError."""
     if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         raise TextError("The file is UTF-32. Save it as UTF-8.")
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), None) or _unmarked_encoding(raw)
+    encoding = encoding_of(raw)
     try:
         text = unify_line_ends(raw.decode(encoding)).lstrip("\ufeff")
     except UnicodeDecodeError as error:
@@ -49,6 +49,11 @@ def decode_text(raw: bytes) -> str:
     if (zero := text.find("\0")) >= 0:
         raise TextError("The file holds a zero byte, so it is not plain text. Save it as UTF-8.", line_at(text, zero))
     return text
+
+
+def encoding_of(raw: bytes) -> str:
+    """Decoding with it leaves a byte order mark in the text."""
+    return next((name for mark, name in _MARKS if raw.startswith(mark)), None) or _unmarked_encoding(raw)
 
 
 def _unmarked_encoding(raw: bytes) -> str:
@@ -72,7 +77,12 @@ def size_text(size: int) -> str:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """A regular file of at most `limit` bytes. Raises OSError, TextError, or NodeError past the limit."""
+    """Raises TextError, or what `read_bytes` does."""
+    return decode_text(read_bytes(path, limit))
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """A regular file of at most `limit` bytes. Raises OSError, or NodeError past the limit."""
     status = path.stat()
     if stat.S_ISDIR(status.st_mode):
         raise IsADirectoryError(errno.EISDIR, "It is a folder", str(path))
@@ -85,7 +95,7 @@ def read_text(path: Path, limit: int) -> str:
             if len(raw) > status.st_size:
                 raw += file.read(limit + 1 - len(raw)) or b""
         if len(raw) <= limit:
-            return decode_text(raw)
+            return raw
     raise NodeError("limit-exceeded", f'The file "{path.name}" is larger than {size_text(limit)}. Make it smaller.')
 
 

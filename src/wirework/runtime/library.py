@@ -33,11 +33,7 @@ class Library:
 
     def read(self, project: Project) -> Mapping[str, Shelved]:
         """Read every flow again. It blocks, and changes nothing."""
-        paths: dict[str, list[Path]] = {}
-        for path in flow_files(project.root):
-            if _belongs_to(project, path):
-                paths.setdefault(flow_name(path), []).append(path)
-        return {name: self._read(project, name, found) for name, found in sorted(paths.items())}
+        return {name: self._read(project, name, found) for name, found in sorted(flow_paths(project).items())}
 
     def adopt(self, flows: Mapping[str, Shelved]) -> None:
         """Serve what `read` gave, and then say what has changed."""
@@ -65,11 +61,20 @@ class Library:
         earlier = self.flows.get(name)
         try:
             if len(paths) > 1:
-                raise FlowError([_name_clash(name, [path.relative_to(project.root).as_posix() for path in paths])])
+                raise FlowError([name_clash(name, [path.relative_to(project.root).as_posix() for path in paths])])
             flow = load_file(project, paths[0])
         except FlowError as error:
             return Shelved(paths[0], earlier.flow if earlier else None, error.problems, is_current=False)
         return Shelved(paths[0], flow, flow.warnings, is_current=True)
+
+
+def flow_paths(project: Project) -> dict[str, list[Path]]:
+    """The files of each flow's name, as they are on disk now. More than one is a mistake."""
+    paths: dict[str, list[Path]] = {}
+    for path in flow_files(project.root):
+        if _belongs_to(project, path):
+            paths.setdefault(flow_name(path), []).append(path)
+    return paths
 
 
 def _tell(name: str, earlier: Shelved | None, now: Shelved) -> None:
@@ -84,7 +89,7 @@ def _tell(name: str, earlier: Shelved | None, now: Shelved) -> None:
         logger.info('The flow "%s" was reloaded.', name, extra=about)
 
 
-def _name_clash(name: str, files: list[str]) -> Problem:
+def name_clash(name: str, files: list[str]) -> Problem:
     return Problem("bad-file", f'Several flows are called "{name}": {", ".join(files)}. Rename one.', file=files[-1])
 
 

@@ -30,6 +30,7 @@ STATUSES = {
     "internal-error": 500,
     "shutting-down": 503,
     "store-error": 503,
+    "file-error": 507,
 }
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
 

@@ -1,19 +1,18 @@
-"""Reading and saving a flow."""
+"""Reading, saving, making and removing flows, and their kept versions."""
 
-import hashlib
+from asyncio import to_thread
 
 from fastapi import APIRouter
 
-from wirework.editing.analysis import Analysis, Drawing, drawing_of
+from wirework.editing.analysis import Analysis
 from wirework.editing.catalogue import Catalogue, catalogue_of
+from wirework.editing.files import Files, FlowState
+from wirework.editing.flow_file import shown_text
 from wirework.editing.graph import Graph, Shape
+from wirework.editing.overview import FlowSummary, summaries
+from wirework.editing.versions import Version
+from wirework.runtime.request import RequestError
 from wirework.runtime.service import Service
-
-
-class FlowState(Drawing):
-    name: str
-    file: str
-    revision: str
 
 
 class SaveRequest(Shape):
@@ -26,32 +25,104 @@ class Saved(Shape):
     analysis: Analysis
 
 
-class RenameNodeRequest(Shape):
-    graph: Graph
-    id: str
-    new_id: str
+class CreateFlowRequest(Shape):
+    name: str
+    example: str | None = None
+    copy_of: str | None = None
+
+
+class RenameFlowRequest(Shape):
+    name: str
+
+
+class RenamedFlow(FlowState):
+    named_by: list[str]
+    """The flows that still call it by its old name."""
+
+
+class DeletedFlow(Shape):
+    named_by: list[str]
+    """The flows that still call it."""
+
+
+class FlowText(Shape):
+    text: str
+
+
+class VersionText(Version):
+    text: str
 
 
 def flow_routes(service: Service) -> APIRouter:
     router = APIRouter()
+    files = Files(service.project.root)
+
+    async def summary_of(flow: str) -> FlowSummary | None:
+        await service.reload(())
+        listed = await to_thread(summaries, service.project, service.library.flows)
+        return next((each for each in listed if each.name == flow), None)
 
     @router.get("/catalogue")
     def read_catalogue() -> Catalogue:
         return catalogue_of(service.project.registry)
 
+    @router.post("/flows")
+    async def create_flow(body: CreateFlowRequest) -> FlowState:
+        if body.example is not None and body.copy_of is not None:
+            raise RequestError("bad-request", 'Give "example" or "copy_of", not both.')
+        state = await to_thread(files.create, service.project, body.name, body.example, body.copy_of)
+        await service.reload([state.file])
+        return state
+
     @router.get("/flows/{flow}")
-    def read_flow(flow: str) -> FlowState:
-        path, project = service.library.flows[flow].path, service.project
-        file = path.relative_to(project.root).as_posix()
-        drawing = drawing_of(project, file, *project.read(path))
-        return FlowState(name=flow, file=file, revision=hashlib.sha256(path.read_bytes()).hexdigest(), **dict(drawing))
+    async def read_flow(flow: str) -> FlowState:
+        await service.reload(())
+        return await to_thread(files.open, service.project, flow)
 
     @router.put("/flows/{flow}")
-    def save_flow(flow: str, body: SaveRequest) -> Saved:
-        raise NotImplementedError
+    async def save_flow(flow: str, body: SaveRequest) -> Saved:
+        state, has_changed = await to_thread(files.save, service.project, flow, body.graph, body.base_revision)
+        await service.reload([state.file] if has_changed else [])
+        return Saved(revision=state.revision, analysis=state.analysis)
 
-    @router.post("/rename-node")
-    def rename_node(body: RenameNodeRequest) -> Graph:
-        raise NotImplementedError
+    @router.delete("/flows/{flow}")
+    async def delete_flow(flow: str) -> DeletedFlow:
+        before = await summary_of(flow)
+        await service.reload([await to_thread(files.delete, service.project, flow)])
+        return DeletedFlow(named_by=before.named_by if before else [])
+
+    @router.post("/flows/{flow}/rename")
+    async def rename_flow(flow: str, body: RenameFlowRequest) -> RenamedFlow:
+        before = await summary_of(flow)
+        state = await to_thread(files.rename, service.project, flow, body.name)
+        await service.reload([state.file])
+        return RenamedFlow(**dict(state), named_by=before.named_by if before and state.name != flow else [])
+
+    router.include_router(_text_routes(service, files))
+    return router
+
+
+def _text_routes(service: Service, files: Files) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/flows/{flow}/text")
+    def read_flow_text(flow: str) -> FlowText:
+        return FlowText(text=shown_text(files.read(service.project, flow).content()))
+
+    @router.get("/flows/{flow}/versions")
+    def list_versions(flow: str) -> list[Version]:
+        """Newest first. A flow that was deleted has them too."""
+        return files.versions.of(flow)
+
+    @router.get("/flows/{flow}/versions/{id}")
+    def read_version(flow: str, id: str) -> VersionText:
+        version, kept = files.versions.read(flow, id)
+        return VersionText(**dict(version), text=shown_text(kept.raw))
+
+    @router.post("/flows/{flow}/versions/{id}/restore")
+    async def restore_version(flow: str, id: str) -> FlowState:
+        state = await to_thread(files.restore, service.project, flow, id)
+        await service.reload([state.file])
+        return state
 
     return router

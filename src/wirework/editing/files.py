@@ -1,0 +1,187 @@
+"""Opening, saving, making and removing a project's flows. The file is the truth, and no text is lost."""
+
+import contextlib
+import threading
+from pathlib import Path
+
+from wirework.core.problems import Problem, suggest
+from wirework.core.textfiles import decode_text
+from wirework.editing.analysis import Drawing, drawing_of
+from wirework.editing.disk import ChangedMeanwhile, create_file, encoded_like, explained, move_file, replace_file
+from wirework.editing.examples import BLANK, prepare_example
+from wirework.editing.flow_file import FlowFile, real_place
+from wirework.editing.flow_names import free_name
+from wirework.editing.graph import Graph
+from wirework.editing.history import History
+from wirework.editing.versions import Versions, could_name_a_file
+from wirework.runtime.library import flow_paths, name_clash
+from wirework.runtime.project import FLOW_ENDINGS, Project, flow_name
+from wirework.runtime.request import RequestError
+
+_EMPTY = b'{"nodes": [], "edges": []}\n'
+
+
+class FlowState(Drawing):
+    name: str
+    file: str
+    revision: str
+
+
+class Files:
+    """Every method blocks, and may raise `RequestError`."""
+
+    def __init__(self, root: Path) -> None:
+        self.versions = Versions(root)
+        self._root = root
+        self._history = History()
+        # One for all files, since links and renames make two names meet in one.
+        self._lock = threading.RLock()
+
+    def read(self, project: Project, flow: str) -> FlowFile:
+        paths = flow_paths(project)
+        if flow not in paths:
+            raise RequestError("unknown-flow", f'There is no flow "{flow[:80]}".{suggest(flow, paths, "flows")}')
+        return FlowFile.at(self._root, paths[flow][0])
+
+    def open(self, project: Project, flow: str) -> FlowState:
+        with self._lock:
+            now = self.read(project, flow)
+            self._history.see(flow, now)
+        return _state_of(project, flow, now)
+
+    def save(self, project: Project, flow: str, graph: Graph, base_revision: str) -> tuple[FlowState, bool]:
+        """Also whether the file changed."""
+        with self._lock:
+            base = self._history.seen(flow, base_revision)
+            now = self._find(project, flow)
+            if now is None and base is None and not could_name_a_file(flow):
+                now = self.read(project, flow)
+            if now is not None and now.revision == base_revision:
+                with contextlib.suppress(ChangedMeanwhile):
+                    return self._save(project, flow, now, graph)
+            raise self._conflict(project, flow, graph, base, now)
+
+    def restore(self, project: Project, flow: str, version: str) -> FlowState:
+        with self._lock, explained(f'The flow "{flow[:80]}" was not restored'):
+            _, kept = self.versions.read(flow, version)
+            now = self._find(project, flow)
+            if now is None:
+                if flow.casefold() in map(str.casefold, flow_paths(project)):
+                    raise RequestError("conflict", f'Another flow is now called "{flow}". Rename it first.')
+                create_file(real_place(self._root, kept.file), kept.raw)
+            elif now.content() != kept.raw:
+                self.versions.keep(flow, now, "replaced")
+                try:
+                    replace_file(real_place(self._root, now.file), kept.raw, now.raw)
+                except ChangedMeanwhile:
+                    raise RequestError("conflict", f"{now.file} changed just now. Look at it, and try again.") from None
+            return self.open(project, flow)
+
+    def create(self, project: Project, wanted: str, example: str | None, copy_of: str | None) -> FlowState:
+        with self._lock:
+            flow = free_name(wanted, flow_paths(project))
+            with explained(f'The flow "{flow}" was not created'):
+                if copy_of is not None:
+                    original = self.read(project, copy_of)
+                    file, content = _renamed(original.file, flow), original.content()
+                else:
+                    file = flow + FLOW_ENDINGS[0]
+                    content = BLANK if example is None else prepare_example(self._root, example)
+                create_file(self._root / file, content)
+            return self.open(project, flow)
+
+    def rename(self, project: Project, flow: str, wanted: str) -> FlowState:
+        with self._lock:
+            file = self.read(project, flow).file
+            taken = [name for name, paths in flow_paths(project).items() if name != flow or paths[1:]]
+            new_flow = free_name(wanted, taken)
+            new_file = _renamed(file, new_flow)
+            with explained(f"{file} was not renamed"):
+                move_file(self._root / file, self._root / new_file)
+            with explained(f"{file} was renamed, but its versions are still under the old name"):
+                self.versions.move(flow, new_flow, new_file)
+            return self.open(project, new_flow)
+
+    def delete(self, project: Project, flow: str) -> str:
+        """Gives the file that it was in. Of a link, only the link goes."""
+        with self._lock:
+            now = self.read(project, flow)
+            path = self._root / now.file
+            with explained(f"{now.file} was not deleted"):
+                if now.fault is None or not path.is_symlink():
+                    self.versions.keep(flow, now, "deleted")
+                path.unlink()
+            return now.file
+
+    def _find(self, project: Project, flow: str) -> FlowFile | None:
+        paths = flow_paths(project).get(flow)
+        return FlowFile.at(self._root, paths[0]) if paths else None
+
+    def _save(self, project: Project, flow: str, now: FlowFile, graph: Graph) -> tuple[FlowState, bool]:
+        now.content()
+        if not self._history.leads_to(flow, now):
+            self._history.begin(flow, now, _graph_in(_state_of(project, flow, now), f"{now.file} was left as it is"))
+        earlier = self._history.with_graph(flow, graph)
+        new = FlowFile(now.file, earlier.raw) if earlier else _with_graph(project, now, graph)
+        state = _state_of(project, flow, new)
+        written = _graph_in(state, f"The edit was not saved, since {now.file} could not be read with it")
+        if new != now:
+            with explained(f"{now.file} was not saved, and is as it was"):
+                self._replace(flow, now, new)
+        self._history.extend(flow, new, graph, written)
+        return state, new != now
+
+    def _replace(self, flow: str, now: FlowFile, new: FlowFile) -> None:
+        try:
+            replace_file(real_place(self._root, now.file), new.raw, now.raw)
+        except OSError:
+            # On a full disk this fails too. The caller hears of the first failure, and the tab still has its edits.
+            with contextlib.suppress(OSError):
+                self.versions.keep(flow, new, "unsaved")
+            raise
+
+    def _conflict(
+        self, project: Project, flow: str, graph: Graph, base: FlowFile | None, now: FlowFile | None
+    ) -> RequestError:
+        file = next((each.file for each in (now, base) if each), None) or self.versions.place_of(flow)
+        readable = (each.raw for each in (base, now) if each and each.reading()[0] is not None)
+        edited = _with_graph(project, FlowFile(file, next(readable, _EMPTY)), graph)
+        happened = f"{file} was {'changed' if now else 'deleted or renamed'} after this tab read it"
+        with explained(f"{happened}, and the tab's edits could not be kept as a version"):
+            self.versions.keep(flow, edited, "conflict")
+        return RequestError("conflict", f"{happened}. The tab's edits are kept as a version, which you can restore.")
+
+
+def _state_of(project: Project, flow: str, read: FlowFile) -> FlowState:
+    document, found = read.reading()
+    drawing = drawing_of(project, read.file, document, [*found, *_clashes(project, flow)])
+    return FlowState(name=flow, file=read.file, revision=read.revision, **dict(drawing))
+
+
+def _clashes(project: Project, flow: str) -> list[Problem]:
+    files = [path.relative_to(project.root).as_posix() for path in flow_paths(project).get(flow, [])]
+    return [name_clash(flow, files)] if files[1:] else []
+
+
+def _graph_in(state: FlowState, outcome: str) -> Graph:
+    if state.graph is None:
+        raise RequestError(
+            "invalid-flow", f"{outcome}. {' '.join(each.message for each in state.analysis.problems[:1])}"
+        )
+    return state.graph
+
+
+def _with_graph(project: Project, base: FlowFile, graph: Graph) -> FlowFile:
+    from wirework.editing.patching import patched
+
+    text = decode_text(base.raw)
+    new_text = patched(project, base.file, text, graph)
+    try:
+        return base if new_text == text else FlowFile(base.file, encoded_like(new_text, base.raw))
+    except UnicodeEncodeError:
+        raise RequestError("bad-request", "A text holds half of a character. Delete it, or type it again.") from None
+
+
+def _renamed(file: str, flow: str) -> str:
+    path = Path(file)
+    return path.with_name(flow + path.name.removeprefix(flow_name(path))).as_posix()
