@@ -1,43 +1,64 @@
-# Each target does its own set-up, and repeats it only when pyproject.toml or constraints.txt has changed.
+# Each target does its own set-up, and repeats it only when the files that it depends on have changed.
 
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+NPM := npm --prefix editor --silent
+PACKAGES := editor/node_modules/.package-lock.json
+BUNDLE := src/wirework/server/editor/bundle/index.html
+# With the folders, whose time tells of a deleted file.
+EDITOR_SOURCES := $(shell find editor/src editor/public -name '.*' -prune -o -print) \
+	editor/index.html editor/tsconfig.json editor/vite.config.ts
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: help run test crash-test lint format reference constraints
+.PHONY: help run chat test crash-test lint format editor editor-types reference constraints
 
 help:
-	@echo "make run          chat with the starter flow, in ./starter"
+	@echo "make run          open the editor on the starter project, in ./starter"
+	@echo "make chat         chat with the starter flow in the terminal"
 	@echo "make test         run the tests; ARGS='tests/cli -x' goes to pytest"
 	@echo "make crash-test   kill and resume 200 runs; CRASH_ROUNDS sets another number"
 	@echo "make lint         check style, types and the layers of imports"
-	@echo "make format       mend what ruff can"
+	@echo "make format       mend what ruff and Biome can"
+	@echo "make editor       build the editor's page"
+	@echo "make editor-types write the editor's types of the API again"
 	@echo "make reference    write docs/nodes.md again"
 	@echo "make constraints  pin the dependencies again; ARGS=--upgrade takes newer ones"
 
-run: $(VENV)/.ready-to-run
+run: $(VENV)/.ready-to-run $(BUNDLE)
+	@$(BIN)/wirework edit starter $(ARGS)
+
+chat: $(VENV)/.ready-to-run
 	@test -f starter/assistant.flow.yaml || { $(BIN)/wirework init starter && echo; }
 	@$(BIN)/wirework chat starter/assistant.flow.yaml $(ARGS)
 
-test: $(VENV)/.ready-to-develop
-	$(BIN)/pytest -n 2 $(ARGS)
+test: $(VENV)/.ready-to-develop $(BUNDLE)
+	@scripts/install_programs.sh $(VENV)
+	PATH="$(abspath $(VENV))/programs:$$PATH" $(BIN)/pytest -n 2 $(ARGS)
 
 crash-test: $(VENV)/.ready-to-develop
 	CRASH_ROUNDS=$(or $(CRASH_ROUNDS),200) $(BIN)/pytest -s tests/e2e/test_crash.py $(ARGS)
 
-lint: $(VENV)/.ready-to-develop
+lint: $(VENV)/.ready-to-develop $(PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+	$(NPM) run lint
+	$(NPM) run typecheck
 
-format: $(VENV)/.ready-to-develop
+format: $(VENV)/.ready-to-develop $(PACKAGES)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(NPM) run format
+
+editor: $(BUNDLE)
+
+editor-types: $(VENV)/.ready-to-develop $(PACKAGES)
+	$(BIN)/python scripts/editor_api.py | $(NPM) run api-types -- --output src/api/schema.ts
 
 reference: $(VENV)/.ready-to-develop
 	$(BIN)/python scripts/node_reference.py > docs/nodes.md
@@ -45,6 +66,17 @@ reference: $(VENV)/.ready-to-develop
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python $(BIN)/python --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(PACKAGES): editor/package-lock.json
+	@command -v npm >/dev/null || { echo "The editor needs Node.js 22.12 or later (or 20.19). Install it, or try: make chat" >&2; exit 1; }
+	@echo "Installing the editor's packages"
+	@npm --prefix editor ci --include=dev --ignore-scripts --loglevel error
+	@touch $@
+
+$(BUNDLE): $(PACKAGES) $(EDITOR_SOURCES)
+	@echo "Building the editor"
+	@$(NPM) run build -- --logLevel warn
+	@touch $@
 
 $(BIN)/uv:
 	@test -n "$(PYTHON)" || { echo "Wirework needs Python 3.11 or later. Install it, or name it: make PYTHON=..." >&2; exit 1; }

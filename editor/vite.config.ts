@@ -9,6 +9,7 @@ export default defineConfig({
     emptyOutDir: true,
     // The page's security policy allows no data: fonts.
     assetsInlineLimit: 0,
+    license: { fileName: "licenses.md" },
     reportCompressedSize: false,
     chunkSizeWarningLimit: 4096,
   },

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Usage: install_programs.sh VENV
+# Installs the programs that the tests need and the machine lacks. What does not come from apt is linked into
+# VENV/programs, which `make test` puts on the path.
+#
+# To add a program, list it here and write has_NAME and install_NAME.
+set -uo pipefail
+PROGRAMS=(chromium)
+
+venv=$(cd "${1:?Name the virtual environment.}" && pwd) || exit 2
+links=$venv/programs
+PATH=$links:$PATH
+mkdir -p "$links"
+
+from_apt() {
+    local as_root=()
+    command -v apt-get >/dev/null || return 1
+    if [ "$(id -u)" != 0 ]; then
+        sudo -n true 2>/dev/null || return 1
+        as_root=(sudo -n)
+    fi
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+    # One source that cannot be reached fails the update, and need not fail the install.
+    "${apt[@]}" update
+    "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
+has_chromium() {
+    local name
+    for name in "${CHROMIUM:-chromium}" chromium chromium-browser google-chrome; do
+        "$name" --version >/dev/null 2>&1 && return
+    done
+    return 1
+}
+
+install_chromium() {
+    from_apt chromium fonts-dejavu-core && has_chromium && return
+    "$venv/bin/playwright" install --no-shell chromium || return
+    local where='from playwright.sync_api import sync_playwright
+with sync_playwright() as playwright: print(playwright.chromium.executable_path)'
+    ln -sf "$("$venv/bin/python" -c "$where")" "$links/chromium"
+}
+
+status=0
+for program in "${PROGRAMS[@]}"; do
+    "has_$program" && continue
+    echo "Installing $program"
+    "install_$program"
+    "has_$program" && continue
+    if [ "${CI:-}" = true ]; then
+        echo "$program could not be installed, and no test may be skipped with CI=true." >&2
+        status=1
+    else
+        echo "$program could not be installed, so the tests that need it will be skipped." >&2
+    fi
+done
+exit $status
