@@ -405,7 +405,10 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Start Editor Run */
+        /**
+         * Start Editor Run
+         * @description Run the file as it is now. A partial run takes its message, data, session and user from `from_run`.
+         */
         post: operations["start_editor_run_api_editor_flows__flow__runs_post"];
         delete?: never;
         options?: never;
@@ -424,6 +427,43 @@ export interface paths {
         get: operations["read_run_drawing_api_editor_runs__run_id__drawing_get"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/vocabulary": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Vocabulary */
+        get: operations["read_vocabulary_api_editor_vocabulary_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/preview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Preview
+         * @description An expression that fails is an answer too.
+         */
+        post: operations["preview_api_editor_preview_post"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1080,6 +1120,13 @@ export interface components {
             /** Timeout */
             timeout: number | null;
         };
+        /** Key */
+        Key: {
+            /** Name */
+            name: string;
+            /** Sample */
+            sample: string;
+        };
         /** Loop */
         Loop: {
             /** Id */
@@ -1171,6 +1218,8 @@ export interface components {
             node: string | null;
             /** Field */
             field: string | null;
+            /** Field Line */
+            field_line?: number | null;
             edge: components["schemas"]["GraphEdge"] | null;
         };
         /** Point */
@@ -1209,6 +1258,54 @@ export interface components {
             inputs: components["schemas"]["Port"][];
             /** Outputs */
             outputs: components["schemas"]["Port"][];
+        };
+        /**
+         * Preview
+         * @description It has a value, an error or a note of what is lacking.
+         */
+        Preview: {
+            /** Value */
+            value?: string | null;
+            /** Type */
+            type?: string | null;
+            /**
+             * Keys
+             * @description If the value is an object.
+             */
+            keys?: components["schemas"]["Key"][];
+            /**
+             * Index
+             * @description The pass that it is from, in a loop.
+             */
+            index?: number | null;
+            /** Error */
+            error?: string | null;
+            /** Note */
+            note?: string | null;
+        };
+        /** PreviewRequest */
+        PreviewRequest: {
+            /** Text */
+            text: string;
+            /** Is Condition */
+            is_condition: boolean;
+            /**
+             * Run Id
+             * @description Without one, the text is only checked.
+             */
+            run_id: string | null;
+            /** @description As it is being edited, so it need not be valid. */
+            graph: components["schemas"]["Graph"];
+            /**
+             * Node
+             * @description Whose input the expression sees: for a cluster's member, the root.
+             */
+            node: string;
+            /**
+             * Loops
+             * @description Those around the node, outermost first.
+             */
+            loops: string[];
         };
         /** Problem */
         Problem: {
@@ -1419,6 +1516,17 @@ export interface components {
             reason: "conflict" | "unsaved" | "deleted" | "replaced";
             /** Text */
             text: string;
+        };
+        /** Vocabulary */
+        Vocabulary: {
+            /** Names */
+            names: string[];
+            /** Turn Keys */
+            turn_keys: string[];
+            /** Filters */
+            filters: string[];
+            /** Secrets */
+            secrets: string[];
         };
         /** WholeRun */
         WholeRun: {
@@ -2715,6 +2823,104 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Drawing"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    read_vocabulary_api_editor_vocabulary_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Vocabulary"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    preview_api_editor_preview_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PreviewRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Preview"];
                 };
             };
             /** @description Unprocessable Entity */

@@ -22,6 +22,8 @@ class PlacedProblem(Shape):
     """Whether it is in the flow's own file, not in one that it names."""
     node: str | None
     field: str | None
+    field_line: int | None = None
+    """Counted within the field's text, where the file has a line for each of its lines."""
     edge: GraphEdge | None
 
 
@@ -59,7 +61,7 @@ def drawing_of(project: Project, file: str, document: Document | None, found: li
     _, problems, nodes = project.compile(document, found)
     edges = {} if document is None else edges_by_path(document, nodes)
     analysis = Analysis(
-        problems=[_placed(problem, file, edges) for problem in problems],
+        problems=[_placed(problem, file, edges, document) for problem in problems],
         ports={node.id: _own_ports(node) for node in nodes if _has_own_ports(node)},
         loops=_loops(nodes),
         groups=[[member.id for member in node.group] for node in nodes if node.group[1:] and node.group[0] is node],
@@ -72,10 +74,19 @@ def drawing_of(project: Project, file: str, document: Document | None, found: li
     return Drawing(graph=None if document is None else graph_of(document, nodes), analysis=analysis)
 
 
-def _placed(problem: Problem, file: str, edges: Mapping[ValuePath, GraphEdge]) -> PlacedProblem:
+def _placed(
+    problem: Problem, file: str, edges: Mapping[ValuePath, GraphEdge], document: Document | None
+) -> PlacedProblem:
     is_here = problem.file == file
     path = problem.path if is_here else ()
-    return PlacedProblem(**problem, is_here=is_here, field=_field_at(path), edge=edges.get(path[:2]))
+    field = _field_at(path)
+    line = _line_within(document, path, problem.line) if document and field else None
+    return PlacedProblem(**problem, is_here=is_here, field=field, field_line=line, edge=edges.get(path[:2]))
+
+
+def _line_within(document: Document, path: ValuePath, line: int | None) -> int | None:
+    first, second = document.source.line(path, 1), document.source.line(path, 2)
+    return line - first + 1 if line and first and first != second and line >= first else None
 
 
 def _field_at(path: ValuePath) -> str | None:

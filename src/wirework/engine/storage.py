@@ -57,6 +57,8 @@ class RunInfo:
     started: float
     request: Request
     copy: FlowCopy
+    opening: Sequence[Step] = ()
+    """What a new run's journal begins with. It becomes durable together with the run."""
 
     @property
     def session_key(self) -> SessionKey | None:

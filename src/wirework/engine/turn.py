@@ -9,6 +9,7 @@ from wirework.compiler.plan import Plan
 from wirework.core.errors import NodeError
 from wirework.engine.frame import Frame
 from wirework.engine.inputs import PARAGRAPH
+from wirework.engine.partial import PART, Part, play_part
 from wirework.engine.reply import reply_of
 from wirework.engine.run import Run
 from wirework.engine.scheduler import run_scope
@@ -62,11 +63,14 @@ async def _play(plan: Plan, turn: Turn, run: Run) -> Outcome:
     if plan.uses_history:
         run.history = await Steps(run, None).step("#history", lambda: run.services.conversation(HISTORY_TURNS), False)
     frame = Frame(run, turn, failure_is_fatal=True)
-    frame.speaker = ReplySpeaker(plan, frame)
-    await run_scope(plan.scope, frame)
-    # They refer to each other, which would keep the turn's values until the next garbage collection.
-    frame.speaker = None
-    reply = reply_of(plan, frame)
+    if PART in run.ledger.results:
+        reply = await play_part(plan, Part.of(run.ledger.results[PART]), frame)
+    else:
+        frame.speaker = ReplySpeaker(plan, frame)
+        await run_scope(plan.scope, frame)
+        # They refer to each other, which would keep the turn's values until the next garbage collection.
+        frame.speaker = None
+        reply = reply_of(plan, frame)
     if reply is None:
         return Outcome("completed", warnings=[NO_REPLY])
     return Outcome("completed", reply.text, reply.message.value)

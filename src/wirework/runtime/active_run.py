@@ -8,6 +8,7 @@ from wirework.compiler.plan import Plan
 from wirework.core.clock import iso_time
 from wirework.engine.events import Event, Listener
 from wirework.engine.failures import RunAborted
+from wirework.engine.partial import PART
 from wirework.engine.run import Run, RunServices
 from wirework.engine.storage import CONVERSATION, HeldRun
 from wirework.engine.turn import Outcome, run_turn
@@ -132,6 +133,9 @@ class ActiveRun:
 
     def _memory_of(self, outcome: Outcome) -> dict[str, Any]:
         if outcome.status != "completed" or self.info.request.session is None:
+            return {}
+        if PART in self._run.ledger.results:
+            # A partial run is a trial, and no turn of the conversation.
             return {}
         said = [{"role": "user", "content": self.info.request.message}, {"role": "assistant", "content": outcome.reply}]
         return {**self._run.ledger.memory, CONVERSATION: said}

@@ -15,7 +15,7 @@ from wirework.runtime.following import Batches, Follower, Tap
 from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.request import RequestError
 from wirework.runtime.result import Result
-from wirework.runtime.runs import Runs
+from wirework.runtime.runs import HeadStart, Runs
 from wirework.store.archive import Archive
 from wirework.store.sql_store import SqlStore
 
@@ -43,13 +43,22 @@ class Handle(Protocol):
 class Dispatcher(Protocol):
     """Its methods raise `RequestError` (`busy`, `shutting-down`, `key-reused`), `RunRefused` and `StoreError`."""
 
+    resumes_later: bool
+    """Whether a server that starts resumes the runs that this one leaves interrupted."""
+
     async def start(self) -> None: ...
 
     async def stop(self, grace_seconds: float) -> None:
         """Take no more runs, and leave those that do not end in time to be resumed."""
 
     async def submit(
-        self, flow: LoadedFlow, request: Request, key: str | None = None, fingerprint: str | None = None
+        self,
+        flow: LoadedFlow,
+        request: Request,
+        key: str | None = None,
+        fingerprint: str | None = None,
+        *,
+        head_start: HeadStart | None = None,
     ) -> Handle:
         """A key that the flow has seen gives the same run, if the fingerprint is the same too."""
 
@@ -68,6 +77,7 @@ class LocalDispatcher:
         self._runs = runs
         self._store = store
         self._most_runs = most_runs
+        self.resumes_later = True
         self._entering = 0
         self._is_stopping = False
 
@@ -90,11 +100,19 @@ class LocalDispatcher:
             await asyncio.wait([active.task for active in playing])
 
     async def submit(
-        self, flow: LoadedFlow, request: Request, key: str | None = None, fingerprint: str | None = None
+        self,
+        flow: LoadedFlow,
+        request: Request,
+        key: str | None = None,
+        fingerprint: str | None = None,
+        *,
+        head_start: HeadStart | None = None,
     ) -> Handle:
         try:
             with self._room():
-                active = await self._runs.start(flow, request, Admission(True, key, fingerprint))
+                active = await self._runs.start(
+                    flow, request, Admission(self.resumes_later, key, fingerprint), head_start
+                )
         except AlreadyAdmitted as earlier:
             if earlier.fingerprint != fingerprint:
                 message = f"This key was used for another request, which is run {earlier.run_id}. Send a new key."
@@ -104,7 +122,7 @@ class LocalDispatcher:
 
     async def take_up(self, run_id: str, answering: Answering | None = None) -> Handle:
         with self._room():
-            active = await self._runs.take_up(run_id, answering, by_server=True)
+            active = await self._runs.take_up(run_id, answering, by_server=self.resumes_later)
         return _LocalHandle(self._runs, self._store, run_id, active)
 
     async def cancel(self, run_id: str) -> None:

@@ -62,7 +62,7 @@ class MemoryStore:
         with self._lock:
             if earlier := self._admitted.get((info.flow, admission.key)):
                 raise AlreadyAdmitted(earlier.info.run_id, earlier.admission.fingerprint)
-            kept = self._runs[info.run_id] = _Kept(info, secrets, admission)
+            kept = self._runs[info.run_id] = _Kept(info, secrets, admission, entries=[*info.opening])
             if admission.key is not None:
                 self._admitted[info.flow, admission.key] = kept
             return self._hold(kept)

@@ -3,11 +3,12 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from wirework.compiler.plan import Plan
+from wirework.engine.journal import Step
 from wirework.engine.run_states import HELD, needs_resuming
 from wirework.engine.storage import Admission, Answering, HeldRun, Request, RunInfo, Store, StoredRun
 from wirework.runtime.active_run import ActiveRun
@@ -21,6 +22,14 @@ from wirework.runtime.services import ProjectServices
 POLL_SECONDS = 0.05
 
 _FROM_A_COMMAND = Admission()
+
+
+class HeadStart(NamedTuple):
+    """What a run takes over from an earlier one."""
+
+    steps: Sequence[Step]
+    secrets: RunSecrets
+    """Those that the steps and the request may quote."""
 
 
 class Runs:
@@ -53,10 +62,19 @@ class Runs:
         project.variables.refresh()
         return make_request(project.settings, message, data, session, user, model or project.default_model(), history)
 
-    async def start(self, flow: LoadedFlow, request: Request, admission: Admission = _FROM_A_COMMAND) -> ActiveRun:
+    async def start(
+        self,
+        flow: LoadedFlow,
+        request: Request,
+        admission: Admission = _FROM_A_COMMAND,
+        head_start: HeadStart | None = None,
+    ) -> ActiveRun:
         """Raises `AlreadyAdmitted` if the admission's key has a run."""
-        info = RunInfo(os.urandom(8).hex(), flow.name, time.time(), request, flow.copy)
+        opening = () if head_start is None else head_start.steps
+        info = RunInfo(os.urandom(8).hex(), flow.name, time.time(), request, flow.copy, opening)
         secrets = self._secrets(flow.plan)
+        if head_start is not None:
+            secrets.learn(head_start.secrets)
         self._plans[flow.copy.digest] = flow.plan
         return self._play(flow.plan, await self.store.begin(info, secrets, admission), secrets)
 

@@ -43,10 +43,10 @@ class Holding:
         self.admission = admission
         """Set until the run's own row has been written."""
         self.fence = fence
-        self.past = past
+        self.past = past or info.opening
         self.batches = batches or BatchWriter(info.run_id)
         self.loop = asyncio.get_running_loop()
-        self.unwritten: list[Entry] = []
+        self.unwritten: list[Entry] = [*info.opening]
         self.append = self.unwritten.append
         self.ending: Ending | None = None
         self.late_answers: Sequence[Step] | None = None

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, insert, select, update
@@ -186,6 +186,16 @@ class SqlStore:
 
     async def read(self, run_id: str, *, entries: bool = True) -> StoredRun:
         return await self.read_on(run_id, BatchReader() if entries else None)
+
+    async def read_unmasked(self, run_id: str, secrets: Secrets) -> StoredRun:
+        """With its request and entries as the nodes saw them, for another run to go on from. Never show it."""
+
+        def read(connection: Connection) -> StoredRun:
+            run, status = find_run(connection, self.presence, run_id)
+            entries = rows.read_entries(connection, run_id, BatchReader(secrets.reveal))
+            return replace(rows.stored_run(run, status, entries), request=rows.request_of(run, secrets.reveal))
+
+        return await self._query_run(run_id, read)
 
     async def read_on(self, run_id: str, reader: BatchReader | None) -> StoredRun:
         """With only the entries that the reader has not had yet, for following a run."""

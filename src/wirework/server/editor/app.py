@@ -9,6 +9,7 @@ from wirework.server.editor.changes import change_routes
 from wirework.server.editor.flows import flow_routes
 from wirework.server.editor.guards import OwnPageOnly
 from wirework.server.editor.page import is_of_page, page_routes
+from wirework.server.editor.previews import preview_routes
 from wirework.server.editor.project import project_routes
 from wirework.server.editor.runs import editor_run_routes
 
@@ -17,6 +18,7 @@ ROUTES = [
     project_routes,
     change_routes,
     editor_run_routes,
+    preview_routes,
 ]
 
 
