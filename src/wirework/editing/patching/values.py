@@ -1,0 +1,83 @@
+"""Plain JSON, with what the writer must know of it, and how two values compare."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from difflib import SequenceMatcher
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_EXACT_IN_A_BROWSER = 2**53
+
+
+class Record(dict[str, Any]):
+    """A mapping whose order means nothing, unlike that of a switch's cases."""
+
+
+class Inline(Record):
+    """A mapping that is written on one line."""
+
+
+class Traced(list[Any]):
+    """A list whose items each know their index in the file. A new one has None."""
+
+    def __init__(self, pairs: Sequence[tuple[int | None, Any]]) -> None:
+        super().__init__(item for _, item in pairs)
+        self.origins = [origin for origin, _ in pairs]
+
+
+def same(old: Any, new: Any) -> bool:
+    """Equal, but for what a browser does to JSON: it rounds long numbers, and moves keys that are numbers."""
+    if old is new:
+        return True
+    if isinstance(old, dict) and isinstance(new, dict):
+        if old.keys() != new.keys() or not (isinstance(new, Record) or _words(old) == _words(new)):
+            return False
+        return all(same(value, new[key]) for key, value in old.items())
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(same, old, new))
+    if type(old) is int and type(new) in (int, float) and _EXACT_IN_A_BROWSER < abs(old) < 1e300:
+        return bool(abs(new) < 1e300 and float(old) == float(new))
+    return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
+
+
+def _words(keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if not key.isdecimal()]
+
+
+def key_order(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """The keys of `new`. Those that are numbers stay where they were."""
+    numbers = [key for key in new if key.isdecimal()]
+    return woven(_words(new), list(old), set(numbers)) + [key for key in numbers if key not in old]
+
+
+def woven(order: Sequence[T], earlier: Sequence[T], others: Collection[T]) -> list[T]:
+    """`order`, with each of `others` after what it followed in `earlier`."""
+    followers: dict[T, list[T]] = {item: [] for item in order}
+    result = last = list[T]()
+    for item in earlier:
+        if item in others:
+            last.append(item)
+        else:
+            last = followers.get(item, last)
+    for item in order:
+        result += [item, *followers[item]]
+    return result
+
+
+def origins_of(old: list[Any], new: list[Any]) -> list[int | None]:
+    """For each new item, the index of the old one that it is, or that it replaces."""
+    if isinstance(new, Traced):
+        return new.origins
+    before, after = ([json.dumps(item) for item in items] for items in (old, new))
+    origins: list[int | None] = [None] * len(new)
+    for _, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
+        for origin, index in zip(range(start, end), range(new_start, new_end), strict=False):
+            origins[index] = origin
+    return origins
+
+
+def has_lines(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(has_lines, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and "\n" in value
