@@ -1,13 +1,15 @@
 /** What people do to the canvas, by mouse or by command. */
 import { api, ok } from "../api/client";
-import type { NodeType, Point } from "../api/types";
+import type { GraphNode, NodeType, Point } from "../api/types";
+import { isInView } from "../commands/pointer";
 import { bestEnd, withWire } from "../flow/connecting";
 import { newNode, withAdded, without, withPositions } from "../flow/edits";
 import { type End, edgeBetween } from "../flow/ports";
 import { saveNow } from "../flow/saving";
 import { change, isEditable, shown, useFlow } from "../flow/store";
-import { shapeOf } from "../nodes/shape";
-import { fitAll, middleOfView } from "./camera";
+import { type Shape, shapeOf } from "../nodes/shape";
+import { nodeType } from "../project/catalogue";
+import { fitAll, jumpTo, middleOfView } from "./camera";
 import { clearOf, layOut } from "./layout";
 import { boxOf } from "./placing";
 import { wireUnder, withSplice } from "./splicing";
@@ -16,29 +18,67 @@ import { rememberPlace, select, selectedNodes, useView } from "./view";
 /** The type of a drag from the palette. Its data is the node's type. */
 export const DRAGGED_TYPE = "application/x-wirework-node";
 
-/** Without a place it goes in a free spot in view. With `from` it is wired to that socket, else into a wire below it. */
-export function addNode(type: NodeType, at?: Point, from?: End): void {
-  if (!isEditable()) return;
+const HEADER_MIDDLE = 24;
+const NEXT_GAP = 96;
+
+export function shapeOfNew(node: GraphNode): Shape {
+  const type = nodeType(node.type);
+  return shapeOf(node, type, type?.ports ?? { inputs: [], outputs: [] }, { source: new Set(), target: new Set() });
+}
+
+/** The socket of a new node of this type that a wire from `from` would go to, if one fits. */
+export function endOfNew(type: NodeType, from: End): End | undefined {
   const { graph, analysis } = shown();
   const draft = newNode(graph, type, { x: 0, y: 0 });
-  const { width, height, sockets } = shapeOf(draft, type, type.ports, { source: new Set(), target: new Set() });
-  const end = from && bestEnd({ graph: withAdded(graph, [draft]), analysis }, from, draft.id);
-  const grip = sockets.find(({ id, side }) => id === end?.port && side === end.side) ?? { x: width / 2, y: 24 };
-  const spot = at ?? middleOfView();
+  return bestEnd({ graph: withAdded(graph, [draft]), analysis }, from, draft.id);
+}
+
+/** Without a place it goes in a free spot. With `from` it is wired to that socket, else into a wire below it. */
+export function addNode(type: NodeType, at?: Point, from?: End): void {
+  if (!isEditable()) return;
+  const { graph } = shown();
+  const { width, height, sockets } = shapeOfNew(newNode(graph, type, { x: 0, y: 0 }));
+  const end = from && endOfNew(type, from);
+  const socket = sockets.find(({ id, side }) => id === end?.port && side === end.side);
+  const grip = socket ?? { x: width / 2, y: HEADER_MIDDLE };
+  const spot = at ?? (from && besideSocket(from)) ?? middleOfView();
   const box = { x: spot.x - grip.x, y: spot.y - grip.y, width, height };
   const wire = at && !from ? wireUnder(box) : undefined;
   const others = useView.getState().nodes.map((node) => boxOf(node.position, node.data));
-  const node = newNode(graph, type, at && !from ? box : clearOf(others, box));
+  const place = at && !from ? box : clearOf(others, box);
+  const node = newNode(graph, type, place);
   change(() => {
     const added = withAdded(graph, [node]);
     if (from && end) return withWire(added, edgeBetween(from, end));
     return wire ? withSplice(added, wire, node.id, box) : added;
   });
-  select([node.id]);
+  const isWhereDropped = at !== undefined && place.y === box.y;
+  if (isWhereDropped || isInView({ ...box, ...place })) select([node.id]);
+  else jumpTo(node.id);
+  if (type.type === "note") focusNote(node.id);
 }
 
+function besideSocket(end: End): Point | undefined {
+  const node = useView.getState().nodes.find(({ id }) => id === end.node);
+  const socket = node?.data.shape.sockets.find(({ id, side }) => id === end.port && side === end.side);
+  if (!node || !socket) return undefined;
+  return {
+    x: node.position.x + socket.x + (socket.edge === "left" ? -NEXT_GAP : NEXT_GAP),
+    y: node.position.y + socket.y,
+  };
+}
+
+/** React Flow takes a few frames to draw a new node. */
+function focusNote(id: string, framesLeft = 20): void {
+  const text = document.querySelector<HTMLElement>(`.react-flow__node[data-id="${CSS.escape(id)}"] textarea`);
+  text?.focus({ preventScroll: true });
+  if (document.activeElement !== text && framesLeft) requestAnimationFrame(() => focusNote(id, framesLeft - 1));
+}
+
+export const selectedWires = () => useView.getState().wires.filter(({ selected }) => selected);
+
 export function deleteSelection(): void {
-  const wires = useView.getState().wires.filter(({ selected }) => selected);
+  const wires = selectedWires();
   const ids = selectedNodes().map(({ id }) => id);
   change((graph) =>
     without(

@@ -1,6 +1,10 @@
 /** React Flow's events, turned into edits. They are constants, so that it never has to take new ones in. */
 import type { Connection, ReactFlowProps } from "@xyflow/react";
+import type { MouseEvent as ReactMouseEvent, RefAttributes } from "react";
 import type { GraphEdge, Point } from "../api/types";
+import { trackPointer, useSurface } from "../commands/pointer";
+import { useContextMenu } from "../commands/store";
+import { isInTextField } from "../commands/targets";
 import { bestEnd, judgeFrom, spliced, withWire } from "../flow/connecting";
 import { without, withPositions } from "../flow/edits";
 import { edgeBetween, sourceOf, targetOf } from "../flow/ports";
@@ -14,7 +18,7 @@ import { startDragging, stopDragging, useDragging } from "./dragging";
 import type { CanvasNode, CanvasWire } from "./elements";
 import { boxOf } from "./placing";
 import { wireUnder, withSplice } from "./splicing";
-import { rememberPlace, useView } from "./view";
+import { rememberPlace, select, useView } from "./view";
 
 const edgeOf = (connection: Connection | CanvasWire): GraphEdge => ({
   source: connection.source,
@@ -35,8 +39,28 @@ function spliceFor(dragged: CanvasNode[]): CanvasWire | undefined {
   return wire && spliced(shown(), wire.data.edge, node.id) ? wire : undefined;
 }
 
+/** A text field keeps the browser's own menu. */
+function openMenu(event: ReactMouseEvent, selectIt?: () => void): void {
+  if (isInTextField(event)) return;
+  event.preventDefault();
+  selectIt?.();
+  useContextMenu.setState({ at: pointOf(event) });
+}
+
 export const handlers = {
+  ref(element) {
+    useSurface.setState({ element });
+  },
+
   onInit: setCanvas,
+
+  onPointerMove: (event) => trackPointer(pointOf(event)),
+  onPointerLeave: () => trackPointer(),
+
+  onPointerDownCapture(event) {
+    // Text left selected elsewhere would be copied in place of the nodes.
+    if (!isInTextField(event) && !getSelection()?.isCollapsed) getSelection()?.removeAllRanges();
+  },
 
   onNodesChange(changes) {
     const wanted = [...changes];
@@ -118,6 +142,10 @@ export const handlers = {
     change((graph) => withWire(without(graph, [], [wire.data.edge]), edgeOf(connection)));
   },
 
+  onNodeContextMenu: (event, { id, selected }) => openMenu(event, () => selected || select([id])),
+  onEdgeContextMenu: (event, { id, selected }) => openMenu(event, () => selected || select([], [id])),
+  onSelectionContextMenu: (event) => openMenu(event),
+
   onPaneContextMenu(event) {
     event.preventDefault();
     openQuickAdd({ screen: pointOf(event), at: flowPoint(pointOf(event)) });
@@ -138,4 +166,4 @@ export const handlers = {
     event.preventDefault();
     addNode(type, flowPoint(pointOf(event)));
   },
-} satisfies ReactFlowProps<CanvasNode, CanvasWire>;
+} satisfies ReactFlowProps<CanvasNode, CanvasWire> & RefAttributes<HTMLDivElement>;

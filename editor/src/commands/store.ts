@@ -1,9 +1,20 @@
-/** Which of the keyboard's dialogs is open. */
+/** Which of the dialogs and menus of commands is open. */
 import { create } from "zustand";
+import type { Point } from "../api/types";
+import type { End } from "../flow/ports";
 
-export const useCommandDialog = create<{ open: "palette" | "keys" | "wiring" | null }>(() => ({ open: null }));
+interface CommandDialog {
+  open: "palette" | "keys" | "wiring" | null;
+  /** While wiring, the socket that was chosen first. */
+  from?: End;
+}
+
+export const useCommandDialog = create<CommandDialog>(() => ({ open: null }));
 
 export const openCommandPalette = () => useCommandDialog.setState({ open: "palette" });
 export const openKeyList = () => useCommandDialog.setState({ open: "keys" });
-export const openWiring = () => useCommandDialog.setState({ open: "wiring" });
+export const openWiring = (from?: End) => useCommandDialog.setState({ open: "wiring", from });
 export const closeCommandDialog = () => useCommandDialog.setState({ open: null });
+
+/** Where in the window the selection's menu is open. */
+export const useContextMenu = create<{ at: Point | null }>(() => ({ at: null }));

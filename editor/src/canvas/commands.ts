@@ -1,0 +1,95 @@
+import { copy, copyable, cut, duplicate, paste } from "../commands/clipboard";
+import type { Command } from "../commands/command";
+import { pointerInFlow, quickAddPlace } from "../commands/pointer";
+import { openWiring } from "../commands/store";
+import { isEditable, redo, undo, useFlow } from "../flow/store";
+import { nodeType } from "../project/catalogue";
+import { openCode, openQuickAdd, useShell } from "../shell/store";
+import { addNode, deleteSelection, selectedWires, tidy } from "./actions";
+import { fitAll, zoomIn, zoomOut } from "./camera";
+import { onlySelected, select, selectedNodes, unfold, useView } from "./view";
+
+const isOpen = () => useFlow.getState().name !== null;
+const hasNodes = () => useView.getState().nodes.length > 0;
+const hasSelection = () => selectedNodes().length + selectedWires().length > 0;
+const canCopy = () => copyable().length > 0;
+const canTake = () => isEditable() && canCopy();
+const theNode = () => (onlySelected() === undefined ? undefined : copyable()[0]);
+const codeField = () => theNode()?.data.type?.fields.find(({ control }) => control === "code");
+const foldable = () => selectedNodes().filter(({ data }) => data.shape.canUnfold);
+
+function toggleFolds(): void {
+  const nodes = foldable();
+  const tab = nodes.every(({ data }) => data.tab) ? undefined : "settings";
+  for (const { id } of nodes) unfold(id, tab);
+}
+
+function showCode(): void {
+  const [node, field] = [theNode(), codeField()];
+  if (node && field) openCode(node.id, field.id);
+}
+
+function addNote(): void {
+  const type = nodeType("note");
+  if (type) addNode(type, pointerInFlow());
+}
+
+/** They act on what is selected, and make up its menu. */
+export const selectionCommands: Command[] = [
+  {
+    title: "Rename",
+    keys: ["f2"],
+    isAvailable: () => isEditable() && (theNode()?.data.shape.look ?? "note") !== "note",
+    run: () => useView.setState({ renaming: onlySelected() ?? null }),
+  },
+  { title: "Expand or collapse", keys: ["e"], isAvailable: () => foldable().length > 0, run: toggleFolds },
+  { title: "Open the code", keys: ["o"], isAvailable: () => codeField() !== undefined, run: showCode },
+  {
+    title: "Wire to…",
+    keys: ["w"],
+    isAvailable: () => isEditable() && copyable().some(({ data }) => data.shape.sockets.length),
+    run: () => openWiring(),
+  },
+  { title: "Duplicate", keys: ["mod+d"], isAvailable: canTake, run: duplicate },
+  { title: "Copy", keys: ["mod+c"], isAvailable: canCopy, run: copy },
+  { title: "Cut", keys: ["mod+x"], isAvailable: canTake, run: cut },
+  {
+    title: "Delete",
+    keys: ["delete", "backspace"],
+    isAvailable: () => isEditable() && hasSelection(),
+    run: deleteSelection,
+  },
+];
+
+export const canvasCommands: Command[] = [
+  { title: "Add a node…", keys: ["a", "/"], isAvailable: isEditable, run: () => openQuickAdd(quickAddPlace()) },
+  { title: "Add a note", keys: ["n"], isAvailable: isEditable, run: addNote },
+  { title: "Undo", keys: ["mod+z"], isAvailable: () => isEditable() && useFlow.getState().past.length > 0, run: undo },
+  {
+    title: "Redo",
+    keys: ["mod+shift+z", "mod+y"],
+    isAvailable: () => isEditable() && useFlow.getState().future.length > 0,
+    run: redo,
+  },
+  { title: "Paste", keys: ["mod+v"], isAvailable: isEditable, run: () => paste() },
+  {
+    title: "Select all",
+    keys: ["mod+a"],
+    isAvailable: hasNodes,
+    run: () => select(useView.getState().nodes.map(({ id }) => id)),
+  },
+  { title: "Select nothing", keys: ["escape"], isAvailable: hasSelection, run: () => select([]) },
+  { title: "Lay out automatically", keys: ["l"], isAvailable: () => isEditable() && hasNodes(), run: tidy },
+];
+
+export const viewCommands: Command[] = [
+  { title: "Show the whole flow", keys: ["f"], isAvailable: hasNodes, run: fitAll },
+  { title: "Zoom in", keys: ["+", "="], isAvailable: isOpen, run: zoomIn },
+  { title: "Zoom out", keys: ["-"], isAvailable: isOpen, run: zoomOut },
+  {
+    title: "Show or hide the minimap",
+    keys: ["m"],
+    isAvailable: isOpen,
+    run: () => useShell.setState(({ showsMinimap }) => ({ showsMinimap: !showsMinimap })),
+  },
+];

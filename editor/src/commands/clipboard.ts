@@ -1,0 +1,91 @@
+/** Nodes travel as the YAML of a flow file, so they can go to another flow, tab or program. */
+import { api, ok } from "../api/client";
+import type { Graph, Point } from "../api/types";
+import { shapeOfNew } from "../canvas/actions";
+import { middleOfView } from "../canvas/camera";
+import { layOut } from "../canvas/layout";
+import { select, selectedNodes, useView } from "../canvas/view";
+import { rounded, withAdded, without, withPositions } from "../flow/edits";
+import { change, shown, useFlow } from "../flow/store";
+import { pointerInFlow } from "./pointer";
+
+const NUDGE = 40;
+
+/** The text on its way to the clipboard, which a quick paste would otherwise miss. */
+let copying: Promise<string> | undefined;
+
+export const copyable = () => selectedNodes().filter(({ data }) => !data.isMissing);
+
+async function selectionText(): Promise<string> {
+  const places = new Map(copyable().map(({ id, position }) => [id, position]));
+  const body = { graph: withPositions(shown().graph, places), ids: [...places.keys()] };
+  return (await ok(api.POST("/api/editor/copy", { body }))).text;
+}
+
+export async function copy(): Promise<void> {
+  const text = selectionText();
+  copying = text;
+  try {
+    // Safari lets a page write only during the key press, so it is handed a promise.
+    const blob = text.then((yaml) => new Blob([yaml], { type: "text/plain" }));
+    await Promise.all([blob, navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })])]);
+  } finally {
+    if (copying === text) copying = undefined;
+  }
+}
+
+/** Nothing is removed until the clipboard holds it. */
+export async function cut(): Promise<void> {
+  const [{ name }, ids] = [useFlow.getState(), copyable().map(({ id }) => id)];
+  await copy();
+  if (useFlow.getState().name === name) change((graph) => without(graph, ids));
+}
+
+/** `given` is the text of a paste event. Without one, the browser may ask for leave to read the clipboard. */
+export async function paste(given?: string): Promise<void> {
+  await insert(copying ?? given ?? readClipboard(), pointerInFlow() ?? middleOfView());
+}
+
+function readClipboard(): Promise<string> {
+  return navigator.clipboard.readText().catch(() => {
+    throw new Error("The browser does not let the page read the clipboard. Paste with the keyboard instead.");
+  });
+}
+
+export const duplicate = (): Promise<void> => insert(selectionText());
+
+/** Without a place, the nodes go beside those that they were copied from. */
+async function insert(source: string | Promise<string>, at?: Point): Promise<void> {
+  const { name } = useFlow.getState();
+  const text = await source;
+  if (!text.trim()) throw new Error("The clipboard holds no text. Copy some nodes first.");
+  while (useFlow.getState().name === name) {
+    const { graph } = useFlow.getState();
+    const { nodes, edges } = await ok(api.POST("/api/editor/paste", { body: { graph, text } }));
+    // After another edit, the new ids may no longer be free.
+    if (useFlow.getState().graph !== graph) continue;
+    change(() => withAdded(graph, placed({ ...graph, nodes, edges }, at).nodes, edges));
+    return select(nodes.map(({ id }) => id));
+  }
+}
+
+function placed(part: Graph, at?: Point): Graph {
+  const places = [...placesIn(part)];
+  const corner = { x: Math.min(...places.map(([, { x }]) => x)), y: Math.min(...places.map(([, { y }]) => y)) };
+  const shift = at ? { x: at.x - corner.x, y: at.y - corner.y } : { x: 0, y: 0 };
+  const moved = ({ x, y }: Point) => rounded({ x: x + shift.x, y: y + shift.y });
+  const taken = new Set(useView.getState().nodes.map(({ position }) => JSON.stringify(rounded(position))));
+  while (places.some(([, place]) => taken.has(JSON.stringify(moved(place))))) {
+    shift.x += NUDGE;
+    shift.y += NUDGE;
+  }
+  return withPositions(part, new Map(places.map(([id, place]) => [id, moved(place)])));
+}
+
+/** Text that was written by hand may give no positions. */
+function placesIn(part: Graph): Map<string, Point> {
+  const own = new Map(part.nodes.flatMap(({ id, position }) => (position ? [[id, position] as const] : [])));
+  if (own.size === part.nodes.length) return own;
+  const analysis = { ...shown().analysis, groups: [], references: [] };
+  return layOut({ graph: part, analysis }, new Map(part.nodes.map((node) => [node.id, shapeOfNew(node)])));
+}

@@ -1,0 +1,63 @@
+/** From the keyboard and the clipboard's events to commands. Whoever is typing keeps their keys. */
+import { isEditable } from "../flow/store";
+import { reporting } from "../ui/toasts";
+import { copy, copyable, cut, paste } from "./clipboard";
+import type { Command } from "./command";
+import { matches } from "./keys";
+import { availableCommands } from "./registry";
+import { isIn, isInTextField } from "./targets";
+
+const OPEN_LAYER = ":is([role=dialog], [role=alertdialog], [role=menu])[data-state=open]";
+const TEXT_EDITING = /^mod\+(shift\+)?([acvxzyd]|backspace|delete|home|end|arrow\w+)$/;
+/** The browser turns these into clipboard events. */
+const CLIPBOARD = /^mod\+[cxv]$/;
+
+export function runCommand(command: Command): void {
+  void reporting((async () => command.run())());
+}
+
+const isTaken = (event: Event) =>
+  event.defaultPrevented || isIn(event, ".monaco-editor") || document.querySelector(OPEN_LAYER) !== null;
+
+function mayUse(keys: string, event: KeyboardEvent): boolean {
+  if (CLIPBOARD.test(keys)) return false;
+  if (isInTextField(event)) return keys.startsWith("mod+") && !TEXT_EDITING.test(keys);
+  if (isIn(event, "input, select")) return keys.startsWith("mod+");
+  return !(isIn(event, "button, a, summary") && ["enter", "space"].includes(keys));
+}
+
+function onKey(event: KeyboardEvent): void {
+  // A browser that fills in a form sends events without a key.
+  if (!event.key || event.isComposing || isTaken(event)) return;
+  if (event.key === "Escape" && isInTextField(event) && !isIn(event, "[aria-autocomplete]")) {
+    (event.target as Element).closest<HTMLElement>(".react-flow__node")?.focus();
+  }
+  const isPressed = (keys: string) => matches(keys, event) && mayUse(keys, event);
+  const command = availableCommands().find(({ keys }) => keys.some(isPressed));
+  if (!command) return;
+  event.preventDefault();
+  runCommand(command);
+}
+
+function onCopy(event: ClipboardEvent): void {
+  if (isTaken(event) || isInTextField(event) || getSelection()?.toString() || !copyable().length) return;
+  event.preventDefault();
+  void reporting(event.type === "cut" && isEditable() ? cut() : copy());
+}
+
+function onPaste(event: ClipboardEvent): void {
+  if (isTaken(event) || isInTextField(event) || !isEditable()) return;
+  event.preventDefault();
+  void reporting(paste(event.clipboardData?.getData("text/plain")));
+}
+
+/** It returns the way to stop. */
+export function listenForCommands(): () => void {
+  const listening = new AbortController();
+  const options = { signal: listening.signal };
+  addEventListener("keydown", onKey, options);
+  document.addEventListener("copy", onCopy, options);
+  document.addEventListener("cut", onCopy, options);
+  document.addEventListener("paste", onPaste, options);
+  return () => listening.abort();
+}

@@ -1,0 +1,31 @@
+/** The canvas's element, and where the pointer is on it. */
+import { create } from "zustand";
+import type { Point } from "../api/types";
+import { flowPoint } from "../canvas/camera";
+import type { Box } from "../canvas/layout";
+import type { QuickAdd } from "../shell/store";
+
+export const useSurface = create<{ element: HTMLElement | null }>(() => ({ element: null }));
+
+let pointer: Point | undefined;
+
+/** With nothing, it has left the canvas. */
+export function trackPointer(screen?: Point): void {
+  pointer = screen;
+}
+
+export const pointerInFlow = (): Point | undefined => pointer && flowPoint(pointer);
+
+const frame = () => useSurface.getState().element?.getBoundingClientRect() ?? new DOMRect();
+
+/** At the pointer, or else in the upper middle of the canvas. */
+export function quickAddPlace(): QuickAdd {
+  const { x, y, width, height } = frame();
+  return { screen: pointer ?? { x: x + width / 2 - 150, y: y + height / 4 }, at: pointerInFlow() };
+}
+
+export function isInView(box: Box): boolean {
+  const { left, top, right, bottom } = frame();
+  const [from, to] = [flowPoint({ x: left, y: top }), flowPoint({ x: right, y: bottom })];
+  return box.x >= from.x && box.y >= from.y && box.x + box.width <= to.x && box.y + box.height / 2 <= to.y;
+}

@@ -1,0 +1,25 @@
+import { canvasCommands, selectionCommands, viewCommands } from "../canvas/commands";
+import { partialRunCommands } from "../code/commands";
+import { runCommands } from "../runs/commands";
+import { settingsCommands } from "../settings/commands";
+import { shellCommands } from "../shell/commands";
+import type { Command } from "./command";
+import { openCommandPalette, openKeyList } from "./store";
+
+const helpCommands: Command[] = [
+  { title: "Find a command or a node", keys: ["mod+k"], run: openCommandPalette },
+  { title: "List the keys", keys: ["?"], run: openKeyList },
+];
+
+export const commandGroups = (): [heading: string, commands: Command[]][] => [
+  ["Selection", selectionCommands],
+  ["Edit", canvasCommands],
+  ["Run", [...runCommands, ...partialRunCommands]],
+  ["View", viewCommands],
+  ["Editor", [...shellCommands, ...settingsCommands, ...helpCommands]],
+];
+
+export const availableCommands = (): Command[] =>
+  commandGroups().flatMap(([, commands]) => commands.filter(isAvailable));
+
+export const isAvailable = (command: Command): boolean => command.isAvailable?.() ?? true;

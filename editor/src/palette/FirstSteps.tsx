@@ -1,0 +1,48 @@
+import { Plus } from "lucide-react";
+import { createPortal } from "react-dom";
+import { addNode } from "../canvas/actions";
+import { KeyCaps } from "../commands/KeyCaps";
+import { useSurface } from "../commands/pointer";
+import { type FlowStore, isEditable, useFlow } from "../flow/store";
+import { nodeType } from "../project/catalogue";
+import { Button } from "../ui/Button";
+
+function stageOf(state: FlowStore): "empty" | "started" | undefined {
+  const { nodes, edges } = state.graph;
+  if (!isEditable(state) || edges.length || nodes.length > 1) return undefined;
+  if (!nodes.length) return "empty";
+  return nodes[0]?.type === "user_input" ? "started" : undefined;
+}
+
+/** What to do with a canvas that has nothing, or only its start. */
+export function FirstSteps() {
+  const [stage, canvas] = [useFlow(stageOf), useSurface((surface) => surface.element)];
+  if (!stage || !canvas) return null;
+  return createPortal(stage === "empty" ? <Empty /> : <Started />, canvas);
+}
+
+function Empty() {
+  const start = nodeType("user_input");
+  return (
+    <div className="pointer-events-none absolute inset-0 z-4 flex flex-col items-center justify-center gap-3 p-6 text-center">
+      <h2 className="font-semibold text-base">This flow is empty</h2>
+      <p className="max-w-80 text-soft leading-6">
+        Drag a node from the left, double-click the canvas, or press <KeyCaps keys="a" />. <KeyCaps keys="?" /> lists
+        the keys.
+      </p>
+      {start && (
+        <Button look="primary" icon={Plus} className="pointer-events-auto" onClick={() => addNode(start)}>
+          Begin with {start.label}
+        </Button>
+      )}
+    </div>
+  );
+}
+
+function Started() {
+  return (
+    <p className="pointer-events-none absolute top-6 left-1/2 z-4 w-max max-w-[80%] -translate-x-1/2 rounded-lg border bg-panel px-3 py-2 text-soft shadow-card">
+      Drag from a socket and let go on the canvas to add the next node.
+    </p>
+  );
+}

@@ -1,0 +1,26 @@
+import type { Problem } from "../api/types";
+import { jumpTo } from "../canvas/camera";
+import { select, unfold, useView } from "../canvas/view";
+import { kindOfPort } from "../flow/callbacks";
+import { wireName } from "../flow/edits";
+
+/** The node or the wire that it is about, if that is on this canvas. */
+export const placeOf = ({ is_here, edge, node }: Problem): string | null =>
+  is_here ? (edge ? wireName(edge) : node) : null;
+
+export function jumpToProblem({ edge, node, field }: Problem): void {
+  if (edge) {
+    jumpTo(edge.target);
+    select([], [wireName(edge)]);
+  } else if (node !== null) {
+    if (field !== null) uncover(node, field);
+    jumpTo(node);
+  }
+}
+
+function uncover(id: string, field: string): void {
+  const view = useView.getState().nodes.find((node) => node.id === id)?.data;
+  if (!view?.shape.canUnfold || !view.type?.fields.some((each) => each.id === field)) return;
+  const isShown = view.shape.rows.some((row) => "field" in row && row.field?.id === field);
+  if (!isShown) unfold(id, kindOfPort(field) ? "callbacks" : "settings");
+}
