@@ -12,5 +12,7 @@ export default defineConfig({
     license: { fileName: "licenses.md" },
     reportCompressedSize: false,
     chunkSizeWarningLimit: 4096,
+    // Libraries carry directives such as "use client", which mean nothing to this page.
+    rolldownOptions: { checks: { moduleLevelDirective: false } },
   },
 });

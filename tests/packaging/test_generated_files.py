@@ -1,0 +1,19 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_editors_types_are_those_of_the_api():
+    described = subprocess.check_output([sys.executable, ROOT / "scripts/editor_api.py"])
+    types = subprocess.check_output(["npm", "run", "--silent", "api-types"], cwd=ROOT / "editor", input=described)
+    is_current = (ROOT / "editor/src/api/schema.ts").read_bytes() == types
+    assert is_current, "run `make editor-types`"
+
+
+def test_the_npm_lock_file_names_no_registry():
+    packages = json.loads((ROOT / "editor/package-lock.json").read_bytes())["packages"]
+    assert "node_modules/react" in packages
+    assert [name for name, package in packages.items() if "resolved" in package] == []
