@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from wirework.runtime.service import Service
 from wirework.server.errors import handle_errors
+from wirework.server.event_shapes import event_schemas
 from wirework.server.guards import LimitSize, RequireKey
 from wirework.server.mcp_http import mcp_routes
 from wirework.server.routes.hooks import hook_routes
@@ -30,7 +31,7 @@ def base_app(service: Service, key: str, is_open: Callable[[str], bool]) -> Fast
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    _declare_key(app)
+    _complete_description(app)
     return app
 
 
@@ -42,12 +43,14 @@ def serve_app(service: Service, key: str) -> FastAPI:
     return app
 
 
-def _declare_key(app: FastAPI) -> None:
+def _complete_description(app: FastAPI) -> None:
+    """Adds what no route's signature tells: the key, and the events of a stream."""
     describe = app.openapi
 
-    def with_key() -> dict[str, Any]:
+    def completed() -> dict[str, Any]:
         document = describe()
         document.setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["components"]["schemas"] = event_schemas() | document["components"]["schemas"]
         return document | {"security": [{"key": []}]}
 
-    app.openapi = with_key  # type: ignore[method-assign]
+    app.openapi = completed  # type: ignore[method-assign]

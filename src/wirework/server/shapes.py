@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from wirework.engine.events import EventType
 from wirework.engine.records import NodeStatus
 from wirework.engine.turn import RunStatus
 from wirework.sdk.signals import PendingKind
@@ -110,27 +109,6 @@ class RunEntry(RunResult):
 class WholeRun(RunEntry):
     data: Any
     nodes: dict[str, NodeResult]
-
-
-class RunEvent(BaseModel):
-    """Each type has some of the optional keys. `node_finished` also has those of a node's result."""
-
-    model_config = ConfigDict(extra="allow")
-
-    run_id: str
-    seq: int
-    time: str
-    type: EventType
-    node: str | None = None
-    text: str | None = None
-    reply: bool | None = None
-    id: str | None = None
-    name: str | None = None
-    arguments: Any = None
-    result: Any = None
-    is_error: bool | None = None
-    done: float | None = None
-    total: float | None = None
 
 
 class FlowEntry(BaseModel):

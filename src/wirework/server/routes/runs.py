@@ -19,6 +19,7 @@ from wirework.runtime.result import Result
 from wirework.runtime.service import Service
 from wirework.server import shapes
 from wirework.server.errors import REFUSALS, describe
+from wirework.server.event_shapes import EVENT_REFERENCE
 from wirework.server.responses import KEEP_ALIVE, EventStreamResponse, JsonResponse
 
 _CANCEL_WAIT_SECONDS = 5
@@ -27,7 +28,8 @@ IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=256, description="A request that repeats it gets the same run.")
 ]
 
-_EVENT = {"type": "object", "properties": {"data": {"type": "string", "contentMediaType": "application/json"}}}
+_DATA = {"type": "string", "contentMediaType": "application/json", "contentSchema": EVENT_REFERENCE}
+_EVENT = {"type": "object", "properties": {"data": _DATA}}
 _EVENTS = {"text/event-stream": {"itemSchema": _EVENT}}
 DELIVERED: dict[int | str, dict[str, Any]] = {
     200: {"model": shapes.RunResult, "content": _EVENTS, "description": "The result, or with `stream` the events."},
