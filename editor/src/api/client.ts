@@ -42,6 +42,8 @@ export async function ok<T>(asked: Promise<{ data?: T; error?: unknown; response
   throw new ApiError(detail?.code ?? "internal-error", detail?.message ?? `The server answered ${response.status}.`);
 }
 
+export const hasCode = (error: unknown, code: string): boolean => error instanceof ApiError && error.code === code;
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

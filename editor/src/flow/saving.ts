@@ -1,8 +1,13 @@
-import { ApiError, api, messageOf, ok } from "../api/client";
+import { create } from "zustand";
+import { api, hasCode, messageOf, ok } from "../api/client";
+import { isSame } from "../api/isSame";
 import type { FlowState } from "../api/types";
 import { isTyping, showFlow, useFlow } from "./store";
 
 const TYPING_DELAY_MS = 400;
+
+/** Whether the open flow's file has been deleted or renamed by somebody else. */
+export const useMissingFlow = create<boolean>(() => false);
 
 let timer: ReturnType<typeof setTimeout> | undefined;
 let queue: Promise<unknown> = Promise.resolve();
@@ -21,10 +26,42 @@ export function readFlow(flow: string): Promise<FlowState> {
 /** Whether the file now holds every edit. */
 export function saveNow(): Promise<boolean> {
   clearTimeout(timer);
+  return inTurn(saveAll);
+}
+
+async function saveAll(): Promise<boolean> {
+  await saveIfNeeded();
+  while (useFlow.getState().status === "unsaved") await save();
+  return useFlow.getState().status === "saved";
+}
+
+async function saveOrRefuse(): Promise<void> {
+  if (await saveAll()) return;
+  throw new Error(`${useFlow.getState().file} has edits that are not saved. Keep or discard them first.`);
+}
+
+function show(flow: FlowState | null): void {
+  useMissingFlow.setState(false);
+  showFlow(flow);
+}
+
+/** Show what `next` gives, unless that would drop an edit. */
+export function replaceFlow(next: () => Promise<FlowState | null>): Promise<void> {
   return inTurn(async () => {
-    if (useFlow.getState().status !== "saved") await save();
-    while (useFlow.getState().status === "unsaved") await save();
-    return useFlow.getState().status === "saved";
+    await saveOrRefuse();
+    const flow = await next();
+    // For what was edited while it was on its way.
+    await saveOrRefuse();
+    show(flow);
+  });
+}
+
+/** Show what `next` gives, in the place of edits that the file did not take. It is told whether they are a version. */
+export function settleFlow(next: (isKept: boolean) => Promise<FlowState | null>): Promise<void> {
+  return inTurn(async () => {
+    // A flow whose file is gone is offered even with no edits, so that there is a version of it.
+    await (useMissingFlow.getState() ? save() : saveIfNeeded());
+    show(await next(useFlow.getState().status === "conflict"));
   });
 }
 
@@ -39,7 +76,7 @@ async function save(): Promise<void> {
     const status = useFlow.getState().graph === graph ? "saved" : "unsaved";
     if (isStillOpen()) useFlow.setState({ ...saved, status, failure: null });
   } catch (error) {
-    const status = error instanceof ApiError && error.code === "conflict" ? "conflict" : "failed";
+    const status = hasCode(error, "conflict") ? "conflict" : "failed";
     if (isStillOpen()) useFlow.setState({ status, failure: messageOf(error) });
   }
 }
@@ -49,12 +86,14 @@ export function refreshFlow(): Promise<void> {
   return inTurn(async () => {
     const { name } = useFlow.getState();
     if (name === null) return;
-    const flow = await readFlow(name);
+    const flow = await readFlow(name).catch((error) => (hasCode(error, "unknown-flow") ? null : Promise.reject(error)));
     const now = useFlow.getState();
     if (now.name !== name) return;
-    if (now.status !== "saved") await save();
-    else if (flow.revision === now.revision) useFlow.setState({ analysis: flow.analysis });
-    else showFlow(flow);
+    useMissingFlow.setState(flow === null);
+    if (now.status !== "saved") return save();
+    if (flow === null) return;
+    if (flow.revision !== now.revision || flow.file !== now.file) showFlow(flow);
+    else if (!isSame(flow.analysis, now.analysis)) useFlow.setState({ analysis: flow.analysis });
   });
 }
 

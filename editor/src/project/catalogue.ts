@@ -1,5 +1,6 @@
 import { create } from "zustand";
 import { api, ok } from "../api/client";
+import { isSame } from "../api/isSame";
 import type { Catalogue, NodeType } from "../api/types";
 
 interface CatalogueState extends Catalogue {
@@ -18,7 +19,8 @@ export function setCatalogue(catalogue: Catalogue): void {
 }
 
 export async function loadCatalogue(): Promise<void> {
-  setCatalogue(await ok(api.GET("/api/editor/catalogue")));
+  const catalogue = await ok(api.GET("/api/editor/catalogue"));
+  if (!isSame(catalogue.types, useCatalogue.getState().types)) setCatalogue(catalogue);
 }
 
 export function nodeType(type: string): NodeType | undefined {

@@ -6,6 +6,9 @@ import { RunList } from "../runs/RunList";
 import { Timeline } from "../runs/Timeline";
 import { IconButton } from "../ui/Button";
 import { Tabs } from "../ui/Tabs";
+import { Boundary } from "./Boundary";
+import { useBottomSize, useSideSize } from "./dockSizes";
+import { Resizer } from "./Resizer";
 import { type BottomPanel, openPanel, type SidePanel, useShell } from "./store";
 
 const SIDE = [
@@ -30,14 +33,22 @@ const BOTTOM = [
 export function SideDock() {
   const current = useShell((shell) => shell.side);
   const Content = SIDE.find(({ id }) => id === current)?.Content;
+  const width = useSideSize();
   if (!Content) return null;
   return (
-    <aside aria-label="Chat and runs" className="flex w-80 shrink-0 flex-col border-l 2xl:w-100">
+    <aside
+      aria-label="Chat and runs"
+      className="relative flex shrink-0 flex-col border-l"
+      style={{ width: width.size }}
+    >
+      <Resizer label="Width of the side panel" edge="left" {...width} />
       <div className="h-10 shrink-0 border-b px-3.5">
         <Tabs label="Side panel" tabs={SIDE} current={current} onChoose={(id: SidePanel) => openPanel.side(id)} />
       </div>
       <div className="flex min-h-0 flex-1 flex-col">
-        <Content />
+        <Boundary key={current} part="This panel">
+          <Content />
+        </Boundary>
       </div>
     </aside>
   );
@@ -46,8 +57,10 @@ export function SideDock() {
 export function BottomDock() {
   const current = useShell((shell) => shell.bottom);
   const Content = BOTTOM.find(({ id }) => id === current)?.Content;
+  const height = useBottomSize();
   return (
-    <section aria-label="Details" className="shrink-0 border-t">
+    <section aria-label="Details" className="relative shrink-0 border-t">
+      {Content && <Resizer label="Height of the details" edge="top" {...height} />}
       <div className={`flex h-9 items-center justify-between pr-1.5 pl-3.5 ${Content ? "border-b" : ""}`}>
         <Tabs label="Details" tabs={BOTTOM} current={current} onChoose={(id: BottomPanel) => openPanel.bottom(id)} />
         <IconButton
@@ -57,8 +70,10 @@ export function BottomDock() {
         />
       </div>
       {Content && (
-        <div className="flex h-[28vh] flex-col">
-          <Content />
+        <div className="flex flex-col" style={{ height: height.size }}>
+          <Boundary key={current} part="This panel">
+            <Content />
+          </Boundary>
         </div>
       )}
     </section>

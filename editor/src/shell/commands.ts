@@ -1,3 +1,34 @@
 import type { Command } from "../commands/command";
+import { saveNow } from "../flow/saving";
+import { useFlow } from "../flow/store";
+import { askFor } from "./dialogs/store";
+import { openFlow } from "./navigation";
+import { setTheme } from "./preferences";
+import { openPanel, togglePalette, toggleSide, useShell } from "./store";
 
-export const shellCommands: Command[] = [];
+const isAvailable = () => useFlow.getState().name !== null;
+
+function aboutFlow(title: string, kind: "rename" | "duplicate" | "delete" | "versions"): Command {
+  return { title, keys: [], isAvailable, run: () => askFor({ kind, flow: useFlow.getState().name as string }) };
+}
+
+export const shellCommands: Command[] = [
+  { title: "Save now", keys: ["mod+s"], isAvailable, run: saveNow },
+  { title: "New flow", keys: ["alt+n"], run: () => askFor({ kind: "new" }) },
+  { title: "Show all flows", keys: ["mod+o"], isAvailable, run: () => openFlow(null) },
+  aboutFlow("Rename this flow", "rename"),
+  aboutFlow("Duplicate this flow", "duplicate"),
+  aboutFlow("Delete this flow", "delete"),
+  aboutFlow("Show this flow's versions", "versions"),
+  { title: "Show or hide the node panel", keys: ["["], isAvailable, run: togglePalette },
+  { title: "Show or hide the chat panel", keys: ["]"], isAvailable, run: toggleSide },
+  {
+    title: "Show or hide the details",
+    keys: ["mod+j"],
+    isAvailable,
+    run: () => openPanel.bottom(useShell.getState().bottom ? null : "problems"),
+  },
+  { title: "Use the light theme", keys: [], run: () => setTheme("light") },
+  { title: "Use the dark theme", keys: [], run: () => setTheme("dark") },
+  { title: "Use the system's theme", keys: [], run: () => setTheme("system") },
+];

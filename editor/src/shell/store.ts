@@ -42,6 +42,9 @@ export const openPanel = {
   forNode: (id: string) => hasRunShown(id) && useShell.setState({ bottom: "node" }),
 };
 
+export const togglePalette = () => useShell.setState(({ showsPalette }) => ({ showsPalette: !showsPalette }));
+export const toggleSide = () => useShell.setState(({ side }) => ({ side: side ? null : "chat" }));
+
 export function openQuickAdd(quickAdd: QuickAdd): void {
   if (isEditable()) useShell.setState({ quickAdd });
 }

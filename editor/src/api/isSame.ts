@@ -1,0 +1,2 @@
+/** Whether two answers of the server say the same. Taking in the newer would then redraw the canvas for nothing. */
+export const isSame = (one: unknown, other: unknown): boolean => JSON.stringify(one) === JSON.stringify(other);

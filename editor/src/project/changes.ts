@@ -1,0 +1,80 @@
+/** Follows the project's files for as long as the page lives, through drops and restarts of the server. */
+import { create } from "zustand";
+import { api, hasCode, messageOf, ok } from "../api/client";
+import { eventBatches } from "../api/events";
+import { refreshFlow } from "../flow/saving";
+import { useFlow } from "../flow/store";
+import { loadCatalogue } from "./catalogue";
+import { loadProject } from "./project";
+
+export interface Outage {
+  needsKey: boolean;
+  message: string;
+}
+
+/** Why changes do not arrive now. */
+export const useConnection = create<{ outage: Outage | null }>(() => ({ outage: null }));
+
+const RETRY_MS = [250, 1000, 2000];
+const SLOWEST_RETRY_MS = 4000;
+const MAKES_NODE_TYPES = /\.(py|toml)$/;
+
+let attempt = new AbortController();
+
+/** Start afresh, at once. */
+export const reconnect = () => attempt.abort();
+
+/** `prepare` is run before each connection, and is retried as that is. */
+export async function followChanges(prepare: () => Promise<void>): Promise<never> {
+  // A new key comes in this tab's address, or in that of another tab, which stores it.
+  addEventListener("hashchange", reconnect);
+  addEventListener("storage", () => useConnection.getState().outage && reconnect());
+  document.addEventListener("visibilitychange", reconnect);
+  for (let failures = 0; ; ) {
+    attempt = new AbortController();
+    const { signal } = attempt;
+    try {
+      await prepare();
+      // A browser allows six connections to a host, so a stream for every tab would starve them all.
+      if (document.hidden) await until(signal);
+      else await listen(signal, () => (failures = 0));
+    } catch (error) {
+      if (signal.aborted) continue;
+      const needsKey = hasCode(error, "unauthorized");
+      useConnection.setState({ outage: { needsKey, message: messageOf(error) } });
+      if (needsKey) await until(signal);
+    }
+    await until(AbortSignal.any([signal, AbortSignal.timeout(RETRY_MS[failures++] ?? SLOWEST_RETRY_MS)]));
+  }
+}
+
+async function listen(signal: AbortSignal, onCaughtUp: () => void): Promise<void> {
+  const stream = await ok(api.GET("/api/editor/changes", { parseAs: "stream", signal }));
+  try {
+    await loadCatalogue();
+    await Promise.all([refreshFlow(), loadProject()]);
+  } catch (error) {
+    await stream?.cancel();
+    throw error;
+  }
+  useConnection.setState({ outage: null });
+  onCaughtUp();
+  try {
+    for await (const batch of eventBatches<{ paths: string[] }>(stream)) {
+      await takeIn(batch.flatMap(({ paths }) => paths));
+    }
+  } catch (error) {
+    // That is how a stream breaks off. The next attempt shows whether the server is gone.
+    if (!(error instanceof TypeError)) throw error;
+  }
+}
+
+async function takeIn(paths: string[]): Promise<void> {
+  const others = paths.filter((path) => path !== useFlow.getState().file);
+  if (others.some((path) => MAKES_NODE_TYPES.test(path))) await loadCatalogue();
+  await Promise.all([refreshFlow(), others.length > 0 && loadProject()]);
+}
+
+function until(signal: AbortSignal): Promise<unknown> {
+  return new Promise((done) => (signal.aborted ? done(null) : signal.addEventListener("abort", done)));
+}

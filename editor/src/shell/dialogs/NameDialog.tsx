@@ -1,0 +1,61 @@
+import { useState } from "react";
+import { useProject } from "../../project/project";
+import { Dialog } from "../../ui/Dialog";
+import { createFlow, renameFlow } from "../flowFiles";
+import { ActionForm } from "./ActionForm";
+import { closeDialog, type NameRequest } from "./store";
+
+function freeName(stem: string): string {
+  const taken = new Set(useProject.getState().flows.map(({ name }) => name));
+  let name = stem;
+  for (let count = 2; taken.has(name); count++) name = `${stem}_${count}`;
+  return name;
+}
+
+function formFor(request: NameRequest) {
+  if (request.kind === "new") {
+    const { example } = request;
+    return {
+      title: example ? "New flow from an example" : "New flow",
+      verb: "Create",
+      suggestion: freeName(example ?? "new_flow"),
+      act: (name: string) => createFlow({ name, example }),
+    };
+  }
+  const { flow } = request;
+  if (request.kind === "rename") {
+    return { title: `Rename ${flow}`, verb: "Rename", suggestion: flow, act: (name: string) => renameFlow(flow, name) };
+  }
+  return {
+    title: `Duplicate ${flow}`,
+    verb: "Duplicate",
+    suggestion: freeName(`${flow}_copy`),
+    act: (name: string) => createFlow({ name, copy_of: flow }),
+  };
+}
+
+export function NameDialog({ request }: { request: NameRequest }) {
+  const { title, verb, suggestion, act } = formFor(request);
+  const [typed, setTyped] = useState(suggestion);
+  const name = typed.trim();
+  const isSame = request.kind === "rename" && name === request.flow;
+  return (
+    <Dialog title={title} onClose={closeDialog} className="w-105">
+      <ActionForm verb={verb} isReady={name !== "" && !isSame} act={() => act(name)}>
+        <label className="flex flex-col gap-1.5 font-medium">
+          Name
+          <input
+            className="control h-8 font-normal"
+            value={typed}
+            spellCheck={false}
+            onChange={(event) => setTyped(event.target.value)}
+          />
+        </label>
+        <p className="text-soft">
+          It names the file, and the flow in the API.
+          {request.kind === "rename" && " Whatever calls the flow by its old name must be changed too."}
+        </p>
+      </ActionForm>
+    </Dialog>
+  );
+}

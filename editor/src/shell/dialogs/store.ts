@@ -1,0 +1,10 @@
+import { create } from "zustand";
+
+export type NameRequest = { kind: "new"; example?: string } | { kind: "rename" | "duplicate"; flow: string };
+
+type Request = NameRequest | { kind: "delete" | "versions"; flow: string };
+
+export const useFlowDialog = create<{ request: Request | null }>(() => ({ request: null }));
+
+export const askFor = (request: Request) => useFlowDialog.setState({ request });
+export const closeDialog = () => useFlowDialog.setState({ request: null });

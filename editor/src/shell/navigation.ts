@@ -1,0 +1,63 @@
+/** Which flow is open, kept in step with `?flow=` in the address. */
+import { create } from "zustand";
+import { hasCode, messageOf } from "../api/client";
+import type { FlowState } from "../api/types";
+import { readFlow, replaceFlow } from "../flow/saving";
+import { showFlow, useFlow } from "../flow/store";
+import { loadCatalogue } from "../project/catalogue";
+import { followChanges } from "../project/changes";
+import { loadProject, useProject } from "../project/project";
+import { reporting, toast } from "../ui/toasts";
+
+export const useHasStarted = create<boolean>(() => false);
+
+export const addressOf = (flow: string | null): string => (flow === null ? "/" : `/?${new URLSearchParams({ flow })}`);
+
+const flowInAddress = (): string | null => new URLSearchParams(location.search).get("flow") || null;
+
+/** `push` leaves an entry for the Back button. */
+export function writeAddress(how: "push" | "replace"): void {
+  const { name } = useFlow.getState();
+  if (name !== flowInAddress()) history[`${how}State`](null, "", addressOf(name));
+}
+
+/** Save the open flow, and show the one that `next` gives, or the home page. */
+export async function goTo(next: () => Promise<FlowState | null>, how: "push" | "replace" = "push"): Promise<void> {
+  await replaceFlow(next);
+  writeAddress(how);
+  void reporting(loadProject());
+}
+
+export async function openFlow(name: string | null): Promise<void> {
+  if (name !== useFlow.getState().name) await goTo(async () => (name === null ? null : readFlow(name)));
+}
+
+/** The flow in the address, else the project's only flow, else the home page. */
+async function openFirstPage(): Promise<void> {
+  if (useHasStarted.getState()) return;
+  const [flow] = await Promise.all([firstFlow(), loadCatalogue()]);
+  showFlow(flow);
+  writeAddress("replace");
+  useHasStarted.setState(true);
+}
+
+async function firstFlow(): Promise<FlowState | null> {
+  const asked = flowInAddress();
+  try {
+    if (asked !== null) return await readFlow(asked);
+  } catch (error) {
+    if (!hasCode(error, "unknown-flow")) throw error;
+    toast(messageOf(error));
+  }
+  await loadProject();
+  const [first, second] = useProject.getState().flows;
+  return asked === null && first && !second ? readFlow(first.name) : null;
+}
+
+export function startNavigation(): void {
+  void followChanges(openFirstPage);
+  addEventListener("popstate", () => {
+    // If the open flow cannot be left, the address goes back to it.
+    if (useHasStarted.getState()) void reporting(openFlow(flowInAddress()).finally(() => writeAddress("push")));
+  });
+}
