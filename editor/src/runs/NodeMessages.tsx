@@ -1,3 +1,94 @@
+import { MousePointerClick } from "lucide-react";
+import type { ReactNode } from "react";
+import { onlySelected, useView } from "../canvas/view";
+import { ToolCalls } from "../chat/ToolCalls";
+import { shown } from "../flow/store";
+import { duration, spending, spendingInFull } from "./figures";
+import { Messages } from "./Messages";
+import { Empty, Value } from "./parts";
+import { leadingStep, placeOf, stepName } from "./paths";
+import { RetryButton } from "./RetryButton";
+import { type Run, type Step, secondsOf } from "./run";
+import { LOOKS, StatusIcon } from "./Status";
+import { shownRun, useRuns } from "./store";
+
 export function NodeMessages() {
-  return null;
+  const id = useView(onlySelected);
+  const run = useRuns(shownRun);
+  const chosen = useRuns((state) => state.chosen);
+  const own = useRuns(({ nodes }) => nodes.get(id ?? "")?.steps) ?? [];
+  const picked = chosen && placeOf(chosen, shown().graph).node === id ? run?.steps.get(chosen) : undefined;
+  const step = picked ?? leadingStep(own);
+  if (!run) return <Empty icon={MousePointerClick}>Run the flow, then click a node to see its messages.</Empty>;
+  if (!id) return <Empty icon={MousePointerClick}>Click a node to see what went in and what came out.</Empty>;
+  if (!step) return <Empty icon={MousePointerClick}>The run has not reached {id}.</Empty>;
+  const steps = own.includes(step) ? own : [...own, step];
+  const time = step.status === "running" || !step.spans.length ? [] : [duration(secondsOf([step]))];
+  return (
+    <>
+      <div className="flex h-10 shrink-0 items-center gap-2 px-3.5">
+        <StatusIcon status={step.status} />
+        {steps.length > 1 ? (
+          <select
+            aria-label="Pass"
+            className="control font-semibold"
+            value={step.path}
+            onChange={(event) => useRuns.setState({ chosen: event.target.value })}
+          >
+            {steps.map(({ path, status }) => (
+              <option key={path} value={path}>
+                {status === "completed" ? stepName(path) : `${stepName(path)} (${LOOKS[status].word.toLowerCase()})`}
+              </option>
+            ))}
+          </select>
+        ) : (
+          <h2 className="truncate font-semibold">{stepName(step.path)}</h2>
+        )}
+        <span className="flex-1 truncate text-soft" title={spendingInFull(step.usage)}>
+          {[LOOKS[step.status].word, ...time, ...spending(step.usage)].join(" · ")}
+        </span>
+        <RetryButton run={run} path={step.path} />
+      </div>
+      <Details key={step.path} run={run} step={step} />
+    </>
+  );
+}
+
+function Details({ run, step }: { run: Run; step: Step }) {
+  const tools = run.tools.filter(({ call }) => call.node === step.path);
+  const isRunning = step.status === "running";
+  const none = <p className="text-soft">{isRunning ? "Shown when the node has finished." : "Nothing."}</p>;
+  const listed = (messages: Step["inputs"]) => (Object.keys(messages).length ? <Messages messages={messages} /> : none);
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: so that keys can scroll it
+    <div tabIndex={0} className="grid min-h-0 flex-1 grid-cols-2 content-start gap-3 overflow-auto px-3.5 pb-3">
+      {step.reason && <p className="col-span-2 rounded-lg bg-hover px-2.5 py-1.5">{step.reason}</p>}
+      {step.error && (
+        <p className="wrap-anywhere col-span-2 whitespace-pre-wrap rounded-lg bg-bad-soft px-2.5 py-1.5 text-bad">
+          {step.error.message}
+        </p>
+      )}
+      {step.logs.length > 0 && (
+        <Part title="Log" isWide>
+          <Value value={step.logs.join("\n")} className="rounded-lg bg-sunken px-2.5 py-1.5" />
+        </Part>
+      )}
+      <Part title="Incoming">{listed(step.inputs)}</Part>
+      <Part title="Outgoing">{isRunning && step.text ? <Value value={step.text} /> : listed(step.outputs)}</Part>
+      {tools.length > 0 && (
+        <Part title="Tool calls" isWide>
+          <ToolCalls tools={tools} status={run.status} />
+        </Part>
+      )}
+    </div>
+  );
+}
+
+function Part({ title, isWide, children }: { title: string; isWide?: boolean; children: ReactNode }) {
+  return (
+    <section aria-label={title} className={`flex min-w-0 flex-col gap-1.5 ${isWide ? "col-span-2" : ""}`}>
+      <h3 className="font-medium text-soft text-xs">{title}</h3>
+      {children}
+    </section>
+  );
 }

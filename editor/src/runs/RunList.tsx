@@ -1,3 +1,109 @@
+import { History, RefreshCw } from "lucide-react";
+import { useEffect, useState } from "react";
+import { messageOf } from "../api/client";
+import type { Schemas } from "../api/types";
+import { Reply } from "../chat/Turn";
+import { useFlow } from "../flow/store";
+import { Button, IconButton } from "../ui/Button";
+import { reporting } from "../ui/toasts";
+import { moment, spending } from "./figures";
+import { listRuns } from "./listing";
+import { Empty } from "./parts";
+import { openPast } from "./past";
+import { listedRun, type RunStatus } from "./run";
+import { LOOKS, StatusIcon } from "./Status";
+import { useRuns } from "./store";
+
+const FILTERS: RunStatus[] = ["completed", "failed", "paused", "interrupted", "cancelled", "running"];
+
 export function RunList() {
-  return null;
+  const flow = useFlow((state) => state.name);
+  const newest = useRuns((state) => state.newest);
+  const [status, setStatus] = useState<RunStatus>();
+  const [round, setRound] = useState(0);
+  return (
+    <>
+      <div className="flex h-10 shrink-0 items-center gap-1 border-b pr-1.5 pl-3">
+        <select
+          aria-label="Status"
+          className="control flex-1"
+          value={status ?? ""}
+          onChange={(event) => setStatus(FILTERS.find((each) => each === event.target.value))}
+        >
+          <option value="">All runs</option>
+          {FILTERS.map((each) => (
+            <option key={each} value={each}>
+              {LOOKS[each].word}
+            </option>
+          ))}
+        </select>
+        <IconButton icon={RefreshCw} label="Refresh the runs" onClick={() => setRound(round + 1)} />
+      </div>
+      {flow !== null && <Pages key={[flow, status, newest, round].join()} flow={flow} status={status} />}
+    </>
+  );
+}
+
+function Pages({ flow, status }: { flow: string; status: RunStatus | undefined }) {
+  const [after, setAfter] = useState<string | null>(null);
+  const [page, setPage] = useState<Schemas["RunPage"]>();
+  const [failure, setFailure] = useState<string>();
+  useEffect(() => {
+    let isWanted = true;
+    listRuns({ flow, status, after }).then(
+      ({ items, next }) => isWanted && setPage((had) => ({ items: [...(had?.items ?? []), ...items], next })),
+      (error) => isWanted && setFailure(messageOf(error)),
+    );
+    return () => {
+      isWanted = false;
+    };
+  }, [flow, status, after]);
+  if (failure) return <Empty icon={History}>{failure}</Empty>;
+  if (!page) return <Empty icon={History}>Loading…</Empty>;
+  if (!page.items.length)
+    return <Empty icon={History}>{status ? "No such runs." : "This flow has not run yet."}</Empty>;
+  return (
+    <div className="min-h-0 flex-1 overflow-auto">
+      <ol aria-label="Runs">
+        {page.items.map((entry) => (
+          <Entry key={entry.run_id} entry={entry} />
+        ))}
+      </ol>
+      {page.next && (
+        <Button className="m-3" disabled={page.next === after} onClick={() => setAfter(page.next)}>
+          Show older runs
+        </Button>
+      )}
+    </div>
+  );
+}
+
+function Entry({ entry }: { entry: Schemas["RunEntry"] }) {
+  const known = useRuns(({ runs }) => runs.get(entry.run_id));
+  const isOpen = useRuns(({ past }) => past === entry.run_id);
+  const run = isOpen && known ? known : listedRun(entry);
+  const [status, usage] = [(known ?? run).status, (known ?? run).result?.usage];
+  return (
+    <li data-run={run.id} className="border-b">
+      <button
+        type="button"
+        aria-current={isOpen}
+        className="block w-full px-3.5 py-2 text-left hover:bg-sunken aria-[current=true]:bg-accent-soft"
+        onClick={() => reporting(openPast(run))}
+      >
+        <span className="flex items-center gap-2">
+          <StatusIcon status={status} />
+          <span className="truncate font-medium">{entry.message.slice(0, 200) || "No message"}</span>
+        </span>
+        <span className="block truncate pl-5.25 text-soft text-xs">
+          {[moment(entry.started), LOOKS[status].word, ...spending(usage)].join(" · ")}
+        </span>
+      </button>
+      {isOpen && (
+        <div className="px-3.5 py-2.5">
+          <Reply run={run} />
+        </div>
+      )}
+    </li>
+  );
 }

@@ -1,0 +1,86 @@
+import { ArrowUp, Braces, Square } from "lucide-react";
+import { type KeyboardEvent, useEffect, useRef, useState } from "react";
+import { messageOf } from "../api/client";
+import { play, stop } from "../runs/playing";
+import { isBusy, liveTurn, useRuns } from "../runs/store";
+import { Button, IconButton } from "../ui/Button";
+import { reporting } from "../ui/toasts";
+import { readJson } from "./json";
+import { useChat } from "./store";
+
+async function send(): Promise<void> {
+  const { message, data } = useChat.getState();
+  const request = { message: message || undefined, data: data?.trim() ? readJson(data, "The data") : undefined };
+  useChat.setState({ message: "" });
+  if (await play(request)) return;
+  useChat.setState((chat) => ({ message: [message, chat.message].filter(Boolean).join("\n") }));
+}
+
+export function Composer() {
+  const { message, data, wantsFocus } = useChat();
+  const busy = useRuns(isBusy);
+  const live = useRuns((state) => liveTurn(state)?.id);
+  const [fault, setFault] = useState<string>();
+  const box = useRef<HTMLTextAreaElement>(null);
+  useEffect(() => {
+    if (!wantsFocus) return;
+    // A menu that is closing gives the focus back first.
+    setTimeout(() => box.current?.focus());
+    useChat.setState({ wantsFocus: false });
+  }, [wantsFocus]);
+
+  const canSend = !busy && Boolean(message.trim() || data?.trim());
+  const submit = () => {
+    setFault(undefined);
+    box.current?.focus();
+    if (canSend) send().catch((error) => setFault(messageOf(error)));
+  };
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
+    event.preventDefault();
+    event.stopPropagation();
+    submit();
+  };
+  return (
+    <div className="m-3 mt-0 shrink-0 rounded-xl border border-line-strong bg-raised focus-within:border-accent">
+      <textarea
+        ref={box}
+        aria-label="Message"
+        placeholder="Send a message…"
+        className="field-sizing-content block max-h-44 min-h-10 w-full resize-none px-3 pt-2.5 outline-none"
+        value={message}
+        onChange={(event) => useChat.setState({ message: event.target.value })}
+        onKeyDown={onKeyDown}
+      />
+      {data !== null && (
+        <textarea
+          aria-label="Data, as JSON"
+          placeholder='{"order": "A-1001"}'
+          spellCheck={false}
+          className="control field-sizing-content mx-2 block max-h-44 min-h-12 w-[calc(100%-1rem)] resize-none font-mono text-xs"
+          value={data}
+          onChange={(event) => useChat.setState({ data: event.target.value })}
+        />
+      )}
+      {fault && (
+        <p role="alert" className="wrap-anywhere px-3 pt-1.5 text-bad text-xs">
+          {fault}
+        </p>
+      )}
+      <div className="flex h-10 items-center justify-between px-1.5">
+        <IconButton
+          icon={Braces}
+          label={data === null ? "Add data" : "Remove the data"}
+          onClick={() => useChat.setState({ data: data === null ? "" : null })}
+        />
+        {live ? (
+          <Button icon={Square} onClick={() => reporting(stop(live))}>
+            Stop
+          </Button>
+        ) : (
+          <IconButton icon={ArrowUp} label="Send" look="primary" disabled={!canSend} onClick={submit} />
+        )}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,97 @@
+import { useState } from "react";
+import { messageOf } from "../api/client";
+import type { Schemas } from "../api/types";
+import { asText } from "../runs/figures";
+import { StepLink, Value } from "../runs/parts";
+import { answer } from "../runs/playing";
+import type { Run } from "../runs/run";
+import { Button } from "../ui/Button";
+import { readJson } from "./json";
+
+type Pending = Schemas["Pending"];
+
+const WORDS = {
+  approval: { title: "Approval needed at", value: "Value", yes: "Approve", no: "Reject" },
+  tool: { title: "A call needs approval at", value: "Arguments", yes: "Approve", no: "Reject" },
+  "outcome-unknown": {
+    title: "Unknown outcome at",
+    value: "Its result, as JSON, if it did happen",
+    yes: "Do it again",
+    no: "Fail the node",
+  },
+} satisfies Record<Pending["kind"], unknown>;
+
+function editedValue(text: string, { kind, value }: Pending): unknown {
+  if (kind === "approval" && typeof value === "string") return text;
+  const edited = readJson(text, "The value");
+  if (edited === null) throw new Error("The value cannot be null. Give another, or undo the edit.");
+  return edited;
+}
+
+export function Question({ run, pending }: { run: Run; pending: Pending }) {
+  const words = WORDS[pending.kind];
+  const isLost = pending.kind === "outcome-unknown";
+  const original = isLost ? "" : asText(pending.value);
+  const [text, setText] = useState(original);
+  const [comment, setComment] = useState("");
+  const [fault, setFault] = useState<string>();
+  const [isSending, setSending] = useState(false);
+  const isEdited = text !== original;
+  const disabled = isSending || run.status !== "paused";
+
+  async function give(approved: boolean) {
+    setSending(true);
+    setFault(undefined);
+    try {
+      const value = approved && isEdited ? editedValue(text, pending) : undefined;
+      await answer(run.id, { id: pending.id, approved, value, comment: comment.trim() || null });
+    } catch (error) {
+      setFault(messageOf(error));
+    } finally {
+      setSending(false);
+    }
+  }
+
+  return (
+    <div
+      data-question={pending.kind}
+      className="flex flex-col gap-2 rounded-lg border border-warn/40 bg-warn-soft p-2.5"
+    >
+      <p className="text-warn text-xs">
+        {words.title} <StepLink path={pending.node} />
+      </p>
+      <p className="wrap-anywhere whitespace-pre-wrap font-medium">{pending.question}</p>
+      {isLost && pending.value !== null && <Value value={pending.value} />}
+      <label className="flex flex-col gap-0.5 text-soft text-xs">
+        {words.value}
+        <textarea
+          aria-label={words.value}
+          spellCheck={false}
+          className="control field-sizing-content max-h-52 w-full resize-none bg-panel font-mono"
+          value={text}
+          onChange={(event) => setText(event.target.value)}
+        />
+      </label>
+      <input
+        aria-label="Comment"
+        placeholder="Comment (optional)"
+        className="control bg-panel"
+        value={comment}
+        onChange={(event) => setComment(event.target.value)}
+      />
+      {fault && (
+        <p role="alert" className="wrap-anywhere text-bad text-xs">
+          {fault}
+        </p>
+      )}
+      <div className="flex flex-wrap gap-1.5">
+        <Button look="primary" disabled={disabled} onClick={() => give(true)}>
+          {isEdited ? (isLost ? "Use this result" : "Approve as edited") : words.yes}
+        </Button>
+        <Button disabled={disabled} onClick={() => give(false)}>
+          {words.no}
+        </Button>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,83 @@
+/** What went wrong with a turn, and what can be done about it. */
+import { Play, Plug } from "lucide-react";
+import type { ReactNode } from "react";
+import { jumpTo } from "../canvas/camera";
+import { useFlow } from "../flow/store";
+import { StepLink } from "../runs/parts";
+import { resume } from "../runs/playing";
+import { RetryButton } from "../runs/RetryButton";
+import { canResume, type Run } from "../runs/run";
+import { useRuns } from "../runs/store";
+import { watch } from "../runs/watching";
+import { openSettings } from "../settings/store";
+import { Button } from "../ui/Button";
+import { reporting } from "../ui/toasts";
+
+function Notice({ children, actions }: { children: ReactNode; actions?: ReactNode }) {
+  return (
+    <div role="alert" className="wrap-anywhere flex flex-col gap-1.5 whitespace-pre-wrap rounded-lg bg-bad-soft p-2.5">
+      {children}
+      {actions && <div className="mt-0.5 flex flex-wrap gap-1.5">{actions}</div>}
+    </div>
+  );
+}
+
+export function Failure({ run }: { run: Run }) {
+  if (run.trouble) {
+    return <Notice actions={<Button onClick={() => watch(run.id)}>Reconnect</Button>}>{run.trouble}</Notice>;
+  }
+  if (!canResume(run)) return null;
+  const error = run.result?.error;
+  const resuming = (
+    <Button icon={Play} onClick={() => reporting(resume(run.id))}>
+      Resume
+    </Button>
+  );
+  if (!error?.node) {
+    return <Notice actions={resuming}>{error?.message ?? "The run was interrupted. What it had done is kept."}</Notice>;
+  }
+  const lacksModel = error.code === "missing-model";
+  const actions = (
+    <>
+      {(lacksModel || /_API_KEY\b/.test(error.message)) && (
+        <Button look="primary" icon={Plug} onClick={() => openSettings()}>
+          Connect a model
+        </Button>
+      )}
+      <RetryButton run={run} path={error.node} />
+    </>
+  );
+  return (
+    <Notice actions={actions}>
+      <p className="text-bad text-xs">
+        Failed at <StepLink path={error.node} onFollow={() => useRuns.setState({ current: run.id })} />
+      </p>
+      {lacksModel ? "No model is set. Connect one and make it the default, or choose one on the node." : error.message}
+    </Notice>
+  );
+}
+
+const MOST_PROBLEMS = 10;
+
+export function Refusal() {
+  const refusal = useRuns((state) => state.refusal);
+  const problems = useFlow((state) => state.analysis.problems).filter(({ severity }) => severity === "error");
+  if (!refusal) return null;
+  if (refusal.code !== "invalid-flow" || !problems.length) return <Notice>{refusal.message}</Notice>;
+  return (
+    <Notice>
+      <p className="font-semibold text-bad text-xs">The flow cannot run until this is mended</p>
+      {problems.slice(0, MOST_PROBLEMS).map(({ node, message, line }) => (
+        <p key={[node, line, message].join()}>
+          {node && (
+            <button type="button" className="mr-1.5 font-semibold underline" onClick={() => jumpTo(node)}>
+              {node}
+            </button>
+          )}
+          {message}
+        </p>
+      ))}
+      {problems.length > MOST_PROBLEMS && <p>Problems, under the canvas, lists the rest.</p>}
+    </Notice>
+  );
+}

@@ -1,0 +1,114 @@
+import { lazy, memo, Suspense, useDeferredValue } from "react";
+import { duration, spending, spendingInFull } from "../runs/figures";
+import { Progress, Value } from "../runs/parts";
+import { openPast } from "../runs/past";
+import { stepName } from "../runs/paths";
+import { stop } from "../runs/playing";
+import { isLive, type Run } from "../runs/run";
+import { LOOKS, StatusIcon } from "../runs/Status";
+import { useRuns } from "../runs/store";
+import { reporting } from "../ui/toasts";
+import { Question } from "./Question";
+import { ToolCalls } from "./ToolCalls";
+import { Failure } from "./Troubles";
+
+const Markdown = lazy(() => import("./Markdown"));
+
+/** Parsing more than this would hold the page up. */
+const LONGEST_MARKDOWN = 50_000;
+
+export function Said({ text }: { text: string }) {
+  return (
+    <p className="wrap-anywhere max-w-[88%] self-end whitespace-pre-wrap rounded-xl bg-accent-soft px-3 py-1.5">
+      {text}
+    </p>
+  );
+}
+
+export const Turn = memo(function Turn({ id }: { id: string }) {
+  const run = useRuns(({ runs }) => runs.get(id));
+  if (!run) return null;
+  return (
+    <article data-turn={run.status} className="flex flex-col gap-2">
+      {run.caption ? (
+        <p className="self-end font-medium text-soft text-xs">{run.caption}</p>
+      ) : (
+        run.message && <Said text={run.message} />
+      )}
+      <Reply run={run} />
+    </article>
+  );
+});
+
+export function Reply({ run }: { run: Run }) {
+  const steps = isLive(run) ? [...run.steps.values()].filter(({ status }) => status === "running") : [];
+  return (
+    <div className="flex flex-col gap-2">
+      <ToolCalls tools={run.tools} status={run.status} />
+      <Words run={run} />
+      {steps.map(({ path, progress }) => progress && <Progress key={path} progress={progress} />)}
+      {run.result?.pending.map((pending) => (
+        <Question key={pending.id} run={run} pending={pending} />
+      ))}
+      {run.result?.warnings.map((warning) => (
+        <p key={warning} className="wrap-anywhere text-warn text-xs">
+          {warning}
+        </p>
+      ))}
+      <Failure run={run} />
+      <Footer run={run} atWork={steps.at(-1)?.path} />
+    </div>
+  );
+}
+
+function Words({ run: { status, result, said } }: { run: Run }) {
+  const final = status === "completed" ? result : null;
+  const text = useDeferredValue(final ? final.reply : said.map((piece) => piece.text).join(""));
+  if (final && !final.reply) return <p className="text-soft italic">The flow gave no reply.</p>;
+  if (!text) return null;
+  // A flow can give a value whose text is prose, as a list of messages is.
+  const isJson = final && typeof final.value === "object" && /^(\{"|\[)/.test(text) && /[\]}]$/.test(text);
+  return (
+    <div data-reply className="leading-5">
+      {isJson || text.length > LONGEST_MARKDOWN ? (
+        <Value value={isJson ? final.value : text} className="rounded-lg bg-sunken px-2.5 py-1.5" />
+      ) : (
+        <Suspense fallback={<p className="wrap-anywhere whitespace-pre-wrap">{text}</p>}>
+          <Markdown text={text} />
+        </Suspense>
+      )}
+    </div>
+  );
+}
+
+function Footer({ run, atWork }: { run: Run; atWork: string | undefined }) {
+  const isOpen = useRuns(({ past }) => past === run.id);
+  const { word } = LOOKS[run.status];
+  const usage = run.result?.usage;
+  const parts = isLive(run)
+    ? [atWork ? `${word} ${stepName(atWork)}` : word]
+    : [
+        ...(run.status === "completed" ? [] : [word]),
+        ...(run.settledAt ? [duration(run.seconds)] : []),
+        ...spending(usage),
+      ];
+  const link = "shrink-0 hover:text-ink hover:underline";
+  return (
+    <footer className="flex items-center gap-1.5 text-[11.5px] text-soft">
+      <StatusIcon status={run.status} />
+      <span className="flex-1 truncate tabular-nums" title={spendingInFull(usage)}>
+        {parts.join(" · ")}
+      </span>
+      {(run.status === "paused" || run.status === "interrupted" || (isOpen && isLive(run))) && (
+        <button type="button" className={link} onClick={() => reporting(stop(run.id))}>
+          Cancel
+        </button>
+      )}
+      {!isOpen && !isLive(run) && (
+        <button type="button" className={link} onClick={() => reporting(openPast(run))}>
+          Inspect
+        </button>
+      )}
+    </footer>
+  );
+}

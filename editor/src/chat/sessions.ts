@@ -1,0 +1,71 @@
+/** Which conversation the chat shows. The server keeps its turns, and the browser only its name. */
+import { useFlow } from "../flow/store";
+import { listRuns } from "../runs/listing";
+import { listedRun } from "../runs/run";
+import { putRun, runAt, useRuns } from "../runs/store";
+import { isWatched, watch } from "../runs/watching";
+import { focusMessage, type Session, useChat } from "./store";
+
+export const OWN_PREFIX = "editor-";
+
+const itemOf = (flow: string | null) => `wirework.session.${flow}`;
+
+function freshSession(): Session {
+  const [high = 0, low = 0] = crypto.getRandomValues(new Uint32Array(2));
+  return { session: `${OWN_PREFIX}${high.toString(36)}${low.toString(36)}`, user: null };
+}
+
+/** For a flow that has just been opened: the session that it had last. */
+export async function reopenChat(): Promise<void> {
+  const flow = useFlow.getState().name;
+  if (flow === null) return enter(freshSession());
+  const kept = new URLSearchParams(localStorage.getItem(itemOf(flow)) ?? "");
+  const session = kept.get("session");
+  const opening = session ? openSession({ session, user: kept.get("user") }) : enter(freshSession());
+  const [{ items }] = await Promise.all([listRuns({ flow, limit: 1 }), opening]);
+  if (useFlow.getState().name === flow)
+    useRuns.setState(({ newest }) => ({ newest: newest ?? items[0]?.run_id ?? null }));
+}
+
+export function newSession(): void {
+  enter(freshSession());
+  focusMessage();
+}
+
+export function openSession(session: Session): Promise<void> {
+  enter(session);
+  return loadTurns();
+}
+
+function enter(session: Session): void {
+  const flow = useFlow.getState().name;
+  const kept = new URLSearchParams({ session: session.session, ...(session.user !== null && { user: session.user }) });
+  if (flow !== null) localStorage.setItem(itemOf(flow), kept.toString());
+  useChat.setState({ session, earlier: null, isLoading: false });
+  useRuns.setState({ turns: [], current: null, starting: null, refusal: null });
+}
+
+/** The latest turns, or those before the ones that are shown. */
+export async function loadTurns(): Promise<void> {
+  const { session, earlier } = useChat.getState();
+  const isStillOpen = () => useChat.getState().session === session;
+  useChat.setState({ isLoading: true });
+  const { items, next } = await listRuns({ flow: useFlow.getState().name, ...session, after: earlier }).finally(
+    () => isStillOpen() && useChat.setState({ isLoading: false }),
+  );
+  if (!isStillOpen()) return;
+  const found = items.filter(({ user, run_id }) => user === session.user && !useRuns.getState().turns.includes(run_id));
+  for (const entry of found) if (!runAt(entry.run_id)) putRun(listedRun(entry));
+  const ids = found.map(({ run_id }) => run_id);
+  useChat.setState({ earlier: next });
+  useRuns.setState(({ turns, current }) => ({
+    turns: [...ids.toReversed(), ...turns],
+    current: turns.length ? current : (ids[0] ?? null),
+  }));
+  // One at a time, since a browser keeps few connections to a server. A turn under way is not waited for.
+  for (const { run_id, finished } of found) {
+    if (!isStillOpen() || isWatched(run_id)) continue;
+    const watching = watch(run_id);
+    if (finished) await watching;
+  }
+}

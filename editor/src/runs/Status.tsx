@@ -1,0 +1,21 @@
+import { Ban, Check, CircleX, Clock, LoaderCircle, type LucideIcon, Pause, SkipForward, Unplug } from "lucide-react";
+import type { RunStatus, StepStatus } from "./run";
+
+type Status = RunStatus | StepStatus;
+
+export const LOOKS: Record<Status, { word: string; icon: LucideIcon; ink: string; ground: string }> = {
+  queued: { word: "Queued", icon: Clock, ink: "text-soft", ground: "bg-hover" },
+  running: { word: "Running", icon: LoaderCircle, ink: "text-accent", ground: "bg-accent-soft" },
+  completed: { word: "Done", icon: Check, ink: "text-good", ground: "bg-good-soft" },
+  skipped: { word: "Skipped", icon: SkipForward, ink: "text-soft", ground: "bg-hover" },
+  failed: { word: "Failed", icon: CircleX, ink: "text-bad", ground: "bg-bad-soft" },
+  paused: { word: "Paused", icon: Pause, ink: "text-warn", ground: "bg-warn-soft" },
+  interrupted: { word: "Interrupted", icon: Unplug, ink: "text-warn", ground: "bg-warn-soft" },
+  cancelled: { word: "Stopped", icon: Ban, ink: "text-soft", ground: "bg-hover" },
+};
+
+export function StatusIcon({ status }: { status: Status }) {
+  const { word, icon: Icon, ink } = LOOKS[status];
+  const motion = status === "running" ? "motion-safe:animate-spin" : "";
+  return <Icon size={13} role="img" aria-label={word} className={`shrink-0 ${ink} ${motion}`} />;
+}

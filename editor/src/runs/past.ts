@@ -1,0 +1,40 @@
+/** Past runs on the canvas, drawn as the flow was then. */
+import { api, ok } from "../api/client";
+import { fitAll } from "../canvas/camera";
+import { type Drawing, showSnapshot, useFlow } from "../flow/store";
+import { openPanel, useShell } from "../shell/store";
+import type { Run } from "./run";
+import { putRun, runAt, useRuns } from "./store";
+import { isWatched, watch } from "./watching";
+
+let wanted: string | null = null;
+
+export async function drawingOf(id: string): Promise<Drawing> {
+  const params = { path: { run_id: id } };
+  const { graph, analysis } = await ok(api.GET("/api/editor/runs/{run_id}/drawing", { params }));
+  if (!graph) throw new Error(`The run's copy of the flow cannot be drawn. ${analysis.problems[0]?.message ?? ""}`);
+  return { graph, analysis };
+}
+
+export async function openPast(run: Run): Promise<void> {
+  const flow = useFlow.getState().name;
+  wanted = run.id;
+  const drawing = await drawingOf(run.id);
+  if (wanted !== run.id || useFlow.getState().name !== flow) return;
+  if (!runAt(run.id)) putRun(run);
+  showSnapshot(drawing);
+  useRuns.setState({ past: run.id, chosen: null });
+  if (useShell.getState().bottom !== "node") openPanel.bottom("timeline");
+  fitOnceDrawn();
+  if (!isWatched(run.id)) void watch(run.id);
+}
+
+export function closePast(): void {
+  wanted = null;
+  if (useRuns.getState().past === null) return;
+  showSnapshot(null);
+  fitOnceDrawn();
+}
+
+/** The canvas learns of its new size, under the banner, a frame after it is drawn. */
+const fitOnceDrawn = () => requestAnimationFrame(() => requestAnimationFrame(fitAll));

@@ -1,0 +1,82 @@
+/** A run, as the editor knows it. */
+import type { Schemas } from "../api/types";
+
+export type RunStatus = Schemas["RunResult"]["status"];
+export type StepStatus = Schemas["NodeResult"]["status"];
+export type Usage = Schemas["Usage"];
+
+/** Seconds on the run's own clock, which stands still during a pause. */
+export interface Span {
+  from: number;
+  to: number | null;
+}
+
+/** One node's work, in one pass if it is in a loop. */
+export interface Step extends Omit<Schemas["NodeResult"], "started" | "finished"> {
+  path: string;
+  /** A tool or a callback has one for each call. A skipped node has none. */
+  spans: Span[];
+  /** What it has streamed. */
+  text: string;
+  progress: Pick<Schemas["ProgressEvent"], "text" | "done" | "total"> | null;
+}
+
+export interface ToolCall {
+  call: Schemas["ToolCallEvent"];
+  outcome?: Schemas["ToolResultEvent"];
+}
+
+/** All that is read from its events. */
+export interface Trace {
+  steps: ReadonlyMap<string, Step>;
+  tools: ToolCall[];
+  /** The reply so far. */
+  said: { path: string; text: string }[];
+  seconds: number;
+  /** When the latest event happened, in milliseconds since 1970. */
+  heardAt: number;
+  /** The number of the last event if the run has ended or paused, else 0. */
+  settledAt: number;
+}
+
+export interface Run extends Trace {
+  id: string;
+  message: string;
+  /** Set if only a part of the flow was run. */
+  caption?: string;
+  started: string;
+  status: RunStatus;
+  result: Schemas["RunResult"] | null;
+  /** Why its events could not be read. */
+  trouble: string | null;
+}
+
+export const NO_TRACE: Trace = { steps: new Map(), tools: [], said: [], seconds: 0, heardAt: 0, settledAt: 0 };
+
+export function newRun(id: string, message: string, started: string): Run {
+  return { ...NO_TRACE, id, message, started, status: "queued", result: null, trouble: null };
+}
+
+export function listedRun(entry: Schemas["RunEntry"]): Run {
+  return { ...newRun(entry.run_id, entry.message, entry.started), status: entry.status, result: entry };
+}
+
+export const isLive = ({ status }: Pick<Run, "status">): boolean => status === "queued" || status === "running";
+
+export const canResume = ({ status }: Run): boolean => status === "failed" || status === "interrupted";
+
+export function secondsOf(steps: readonly Step[]): number {
+  return steps.flatMap(({ spans }) => spans).reduce((sum, { from, to }) => sum + (to ?? from) - from, 0);
+}
+
+/** The cost is unknown if that of any step is. */
+export function usageOf(steps: readonly Step[]): Usage | null {
+  return steps.reduce<Usage | null>((sum, { usage }) => {
+    if (!sum || !usage) return sum ?? usage;
+    return {
+      prompt_tokens: sum.prompt_tokens + usage.prompt_tokens,
+      completion_tokens: sum.completion_tokens + usage.completion_tokens,
+      cost: sum.cost === null || usage.cost === null ? null : sum.cost + usage.cost,
+    };
+  }, null);
+}

@@ -1,0 +1,62 @@
+/** The runs of the open flow that this tab knows, and which of them the canvas shows. */
+import { create } from "zustand";
+import type { NodeRun } from "./paths";
+import { isLive, type Run } from "./run";
+
+interface Runs {
+  runs: ReadonlyMap<string, Run>;
+  /** The chat's runs, oldest first. */
+  turns: string[];
+  /** The message of a run that has been asked for, and has no id yet. */
+  starting: string | null;
+  /** Why the last run that was asked for did not start. */
+  refusal: { code: string; message: string } | null;
+  /** The run that is shown on the flow as it is now. */
+  current: string | null;
+  /** The run whose own drawing is shown. */
+  past: string | null;
+  /** The flow's newest run, of any session. */
+  newest: string | null;
+  /** The shown run, by node. */
+  nodes: ReadonlyMap<string, NodeRun>;
+  /** The path of the step that was chosen in the timeline, or among a node's passes. */
+  chosen: string | null;
+}
+
+export const NO_RUNS: Runs = {
+  runs: new Map(),
+  turns: [],
+  starting: null,
+  refusal: null,
+  current: null,
+  past: null,
+  newest: null,
+  nodes: new Map(),
+  chosen: null,
+};
+
+export const useRuns = create<Runs>(() => NO_RUNS);
+
+export const runAt = (id: string): Run | undefined => useRuns.getState().runs.get(id);
+
+export function putRun(run: Run): void {
+  useRuns.setState(({ runs }) => ({ runs: new Map(runs).set(run.id, run) }));
+}
+
+export function shownRun({ runs, past, current }: Runs = useRuns.getState()): Run | undefined {
+  return runs.get(past ?? current ?? "");
+}
+
+/** The turn of the chat that is under way. */
+export function liveTurn({ runs, turns }: Runs = useRuns.getState()): Run | undefined {
+  return turns.flatMap((id) => runs.get(id) ?? []).find(isLive);
+}
+
+export const isBusy = (state: Runs = useRuns.getState()): boolean =>
+  state.starting !== null || liveTurn(state) !== undefined;
+
+/** The run whose values a preview or a partial run takes. */
+export function lastRunId(): string | null {
+  const { past, current, newest } = useRuns.getState();
+  return past ?? current ?? newest;
+}
