@@ -1,6 +1,8 @@
 """From source text to Jinja's syntax tree."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.parser import Parser
@@ -29,6 +31,18 @@ def parse(source: str, condition: bool) -> nodes.Template | nodes.Expr:
             if isinstance(constant.value, str):
                 constant.value = constant.value.replace(stand_in, "\r")
     return tree
+
+
+def tokens_of(source: str, condition: bool) -> Iterator[tuple[str, str, int]]:
+    """The kind, text and place of each token but white space, up to the first that cannot be read."""
+    source, at = source.replace("\r", " "), 0
+    state = "variable" if condition and not source.lstrip().startswith(("{{", "{%")) else None
+    with suppress(TemplateSyntaxError):
+        for _, kind, text in _environment.lexer.tokeniter(source, None, state=state):
+            at = source.index(text, at)
+            if kind != "whitespace":
+                yield kind, text, at
+            at += len(text)
 
 
 def _parse_template(source: str) -> nodes.Template | nodes.Expr:

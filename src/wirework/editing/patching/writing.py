@@ -95,7 +95,3 @@ def _nested_blocks(span: Span) -> Iterator[Entry]:
         if entry.value.is_block:
             yield entry
             yield from _nested_blocks(entry.value)
-
-
-def yaml_text(top: dict[str, Any]) -> str:
-    return "".join(Writer().entry(key, value, 0) + "\n" for key, value in top.items())

@@ -7,6 +7,7 @@ from wirework.server import shapes
 from wirework.server.app import base_app
 from wirework.server.editor.changes import change_routes
 from wirework.server.editor.flows import flow_routes
+from wirework.server.editor.graphs import graph_routes
 from wirework.server.editor.guards import OwnPageOnly
 from wirework.server.editor.page import is_of_page, page_routes
 from wirework.server.editor.previews import preview_routes
@@ -15,6 +16,7 @@ from wirework.server.editor.runs import editor_run_routes
 
 ROUTES = [
     flow_routes,
+    graph_routes,
     project_routes,
     change_routes,
     editor_run_routes,

@@ -1,0 +1,46 @@
+"""Edits of a graph that need Python's parsers. None of them touches a file."""
+
+from fastapi import APIRouter
+
+from wirework.editing.fragments import Fragment, copied, pasted
+from wirework.editing.graph import Graph, Shape
+from wirework.editing.renaming import with_node_renamed
+from wirework.runtime.service import Service
+
+
+class RenameNodeRequest(Shape):
+    graph: Graph
+    id: str
+    new_id: str
+
+
+class CopyRequest(Shape):
+    graph: Graph
+    ids: list[str]
+
+
+class Copied(Shape):
+    text: str
+
+
+class PasteRequest(Shape):
+    graph: Graph
+    text: str
+
+
+def graph_routes(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    @router.post("/rename-node")
+    def rename_node(body: RenameNodeRequest) -> Graph:
+        return with_node_renamed(body.graph, body.id, body.new_id, service.project.registry)
+
+    @router.post("/copy")
+    def copy_nodes(body: CopyRequest) -> Copied:
+        return Copied(text=copied(service.project, body.graph, body.ids))
+
+    @router.post("/paste")
+    def paste_nodes(body: PasteRequest) -> Fragment:
+        return pasted(service.project, body.graph, body.text)
+
+    return router
