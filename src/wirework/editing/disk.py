@@ -1,20 +1,17 @@
 """Writing a user's file so that it is whole at every moment, and still in the form that they gave it."""
 
 import contextlib
-import difflib
 import errno
 import os
-import re
 import secrets
 import stat
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from wirework.core.textfiles import encoding_of
+from wirework.editing.patching.line_ends import with_line_ends_of
 from wirework.runtime.request import RequestError
 
-_LINE_END = re.compile(r"(\r\n|\r|\n)")
 _MARK = "\ufeff"
 _REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room on the disk"),
@@ -40,16 +37,8 @@ def encoded_like(text: str, earlier: bytes) -> bytes:
     """`text` with the encoding, byte order mark and line ends of `earlier`."""
     encoding = encoding_of(earlier)
     written = earlier.decode(encoding)
-    parts = _LINE_END.split(written.lstrip(_MARK))
-    old_lines, old_ends = parts[:-1:2], parts[1::2]
-    *lines, rest = text.split("\n")
-    counts = Counter(old_ends)
-    ends = [max(counts, key=counts.__getitem__, default="\n")] * len(lines)
-    if len(counts) > 1:
-        for old, new, size in difflib.SequenceMatcher(None, old_lines, lines).get_matching_blocks():
-            ends[new : new + size] = old_ends[old : old + size]
     mark = _MARK if written.startswith(_MARK) else ""
-    return "".join([mark, *map(str.__add__, lines, ends), rest]).encode(encoding)
+    return (mark + with_line_ends_of(written.lstrip(_MARK), text)).encode(encoding)
 
 
 def replace_file(path: Path, content: bytes, expected: bytes) -> None:
@@ -103,7 +92,9 @@ def _take_after(path: Path, like: os.stat_result) -> None:
         for owner in ((-1, like.st_gid), (like.st_uid, -1)):
             with contextlib.suppress(OSError):
                 os.chown(path, *owner)
-    path.chmod(stat.S_IMODE(like.st_mode))
+    # Some disks give every file one mode, and refuse to be told it.
+    if path.stat().st_mode != like.st_mode:
+        path.chmod(stat.S_IMODE(like.st_mode))
 
 
 def _sync_folder(folder: Path) -> None:

@@ -5,7 +5,8 @@ import threading
 from pathlib import Path
 
 from wirework.core.problems import Problem, suggest
-from wirework.core.textfiles import decode_text
+from wirework.core.textfiles import TextError, decode_text
+from wirework.core.values import json_text
 from wirework.editing.analysis import Drawing, drawing_of
 from wirework.editing.disk import ChangedMeanwhile, create_file, encoded_like, explained, move_file, replace_file
 from wirework.editing.examples import BLANK, prepare_example
@@ -13,6 +14,7 @@ from wirework.editing.flow_file import FlowFile, real_place
 from wirework.editing.flow_names import free_name
 from wirework.editing.graph import Graph
 from wirework.editing.history import History
+from wirework.editing.patching import patched
 from wirework.editing.versions import Versions, could_name_a_file
 from wirework.runtime.library import flow_paths, name_clash
 from wirework.runtime.project import FLOW_ENDINGS, Project, flow_name
@@ -53,9 +55,7 @@ class Files:
         """Also whether the file changed."""
         with self._lock:
             base = self._history.seen(flow, base_revision)
-            now = self._find(project, flow)
-            if now is None and base is None and not could_name_a_file(flow):
-                now = self.read(project, flow)
+            now = self._find(project, flow) if could_name_a_file(flow) else self.read(project, flow)
             if now is not None and now.revision == base_revision:
                 with contextlib.suppress(ChangedMeanwhile):
                     return self._save(project, flow, now, graph)
@@ -143,9 +143,9 @@ class Files:
     def _conflict(
         self, project: Project, flow: str, graph: Graph, base: FlowFile | None, now: FlowFile | None
     ) -> RequestError:
-        file = next((each.file for each in (now, base) if each), None) or self.versions.place_of(flow)
-        readable = (each.raw for each in (base, now) if each and each.reading()[0] is not None)
-        edited = _with_graph(project, FlowFile(file, next(readable, _EMPTY)), graph)
+        bases = [each for each in (base, now) if each]
+        edited = _rescued(project, bases[-1].file if bases else self.versions.place_of(flow), graph, bases)
+        file = edited.file
         happened = f"{file} was {'changed' if now else 'deleted or renamed'} after this tab read it"
         with explained(f"{happened}, and the tab's edits could not be kept as a version"):
             self.versions.keep(flow, edited, "conflict")
@@ -172,14 +172,21 @@ def _graph_in(state: FlowState, outcome: str) -> Graph:
 
 
 def _with_graph(project: Project, base: FlowFile, graph: Graph) -> FlowFile:
-    from wirework.editing.patching import patched
-
-    text = decode_text(base.raw)
-    new_text = patched(project, base.file, text, graph)
     try:
-        return base if new_text == text else FlowFile(base.file, encoded_like(new_text, base.raw))
+        json_text(graph.model_dump()).encode()
     except UnicodeEncodeError:
         raise RequestError("bad-request", "A text holds half of a character. Delete it, or type it again.") from None
+    text = decode_text(base.raw)
+    new_text = patched(project, base.file, text, graph)
+    return base if new_text == text else FlowFile(base.file, encoded_like(new_text, base.raw))
+
+
+def _rescued(project: Project, file: str, graph: Graph, bases: list[FlowFile]) -> FlowFile:
+    """The graph in the first text that can take it, or else on its own."""
+    for base in bases:
+        with contextlib.suppress(RequestError, TextError):
+            return _with_graph(project, FlowFile(file, base.content()), graph)
+    return _with_graph(project, FlowFile(file, _EMPTY), graph)
 
 
 def _renamed(file: str, flow: str) -> str:
