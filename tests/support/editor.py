@@ -102,6 +102,14 @@ class Editor:
     def wire(self, source, target, *, drop=True):
         self.drag(self.middle(self.socket(source, "source")), self.middle(self.socket(target, "target")), drop=drop)
 
+    def say(self, message):
+        """Send a chat message, and give its turn."""
+        turns = self.page.locator("[data-turn]")
+        earlier = turns.count()
+        self.page.get_by_label("Message", exact=True).fill(message)
+        self.page.keyboard.press("Enter")
+        return turns.nth(earlier)
+
     def text(self, file=FLOW):
         """The file, once every edit is in it."""
         expect(self.page.locator('[data-save-status="saved"]')).to_be_attached()
