@@ -1,8 +1,9 @@
 import { Switch } from "radix-ui";
-import { useId } from "react";
-import { useModels } from "../project/models";
+import { useEffect } from "react";
+import { needOverview, useModels } from "../project/models";
+import { ModelPicker } from "../settings/ModelPicker";
+import { openSettings } from "../settings/store";
 import { type ControlProps, textOf } from "./control";
-import { useDraft } from "./useDraft";
 
 export function Toggle({ field, value, disabled, onChange }: ControlProps) {
   return (
@@ -38,31 +39,18 @@ export function Choice({ field, value, disabled, onChange }: ControlProps) {
   );
 }
 
-/** A list of the models that the connected providers have, which also takes any name. */
 export function ModelChoice({ field, value, disabled, onChange }: ControlProps) {
-  const { models, defaultModel, load } = useModels();
-  const list = useId();
-  const draft = useDraft(textOf(value), (text) => onChange(text.trim() || undefined));
+  const defaultModel = useModels((state) => state.overview?.default_model);
+  useEffect(needOverview, []);
   return (
-    <>
-      <input
-        aria-label={field.label}
-        list={list}
-        className="control h-6.5 w-full"
-        placeholder={defaultModel ?? "provider:name"}
-        title={value === undefined && defaultModel ? `The project's default: ${defaultModel}` : textOf(value)}
-        spellCheck={false}
-        disabled={disabled}
-        value={draft.text}
-        onFocus={load}
-        onChange={(event) => draft.type(event.target.value)}
-        onBlur={draft.drop}
-      />
-      <datalist id={list}>
-        {models.map((model) => (
-          <option key={model} value={model} />
-        ))}
-      </datalist>
-    </>
+    <ModelPicker
+      label={field.label}
+      className="h-6.5"
+      disabled={disabled}
+      value={textOf(value) || null}
+      unset={defaultModel ? `Default: ${defaultModel}` : "Not set"}
+      onChoose={(model) => onChange(model ?? undefined)}
+      onConnect={openSettings}
+    />
   );
 }

@@ -1,11 +1,83 @@
+/** The project's providers, and the models that they have. No provider is asked until somebody looks. */
 import { create } from "zustand";
+import { api, messageOf, ok } from "../api/client";
+import type { Schemas } from "../api/types";
+import { useProject } from "./project";
+
+export type Overview = Schemas["SettingsOverview"];
+export type Provider = Schemas["ProviderState"];
+export type ModelList = Schemas["ModelList"];
 
 interface Models {
-  /** As `provider:name`. */
-  models: string[];
-  defaultModel: string | null;
-  /** Asks the connected providers, unless that has been done. */
-  load(): void;
+  /** Null until it has been read. */
+  overview: Overview | null;
+  /** Why it could not be read. */
+  failure: string | null;
+  /** By provider. One that is being asked for the first time has none. */
+  lists: ReadonlyMap<string, ModelList>;
 }
 
-export const useModels = create<Models>(() => ({ models: [], defaultModel: null, load() {} }));
+const FRESH_MS = 60_000;
+
+export const useModels = create<Models>(() => ({ overview: null, failure: null, lists: new Map() }));
+
+const asked = new Map<string, { at: number }>();
+let isNeeded = false;
+// A slow answer must not undo a newer one.
+let lastAsked = 0;
+let lastTaken = 0;
+
+/** It contacts no provider. */
+export async function loadOverview(): Promise<void> {
+  const turn = ++lastAsked;
+  try {
+    const overview = await ok(api.GET("/api/editor/settings"));
+    if (turn > lastTaken) showOverview(overview, turn);
+  } catch (error) {
+    useModels.setState({ failure: messageOf(error) });
+  }
+}
+
+/** Reads it once, and again whenever the project is read, which follows every change to its files. */
+export function needOverview(): void {
+  if (isNeeded) return;
+  isNeeded = true;
+  useProject.subscribe(loadOverview);
+  void loadOverview();
+}
+
+export function showOverview(overview: Overview, turn = lastAsked): void {
+  lastTaken = turn;
+  for (const before of useModels.getState().overview?.providers ?? []) {
+    const now = overview.providers.find(({ name }) => name === before.name);
+    if (JSON.stringify(now) !== JSON.stringify(before)) forgetModels(before.name);
+  }
+  useModels.setState({ overview, failure: null });
+}
+
+export function forgetModels(provider: string): void {
+  asked.delete(provider);
+  useModels.setState(({ lists }) => ({ lists: new Map([...lists].filter(([name]) => name !== provider)) }));
+}
+
+export const connected = (overview: Overview | null): Provider[] =>
+  overview?.providers.filter((provider) => provider.is_connected) ?? [];
+
+/** Asks each connected provider that has not answered lately. */
+export function loadModels(): void {
+  for (const { name } of connected(useModels.getState().overview)) {
+    if (Date.now() - (asked.get(name)?.at ?? 0) > FRESH_MS) void ask(name);
+  }
+}
+
+async function ask(provider: string): Promise<void> {
+  const question = { at: Date.now() };
+  asked.set(provider, question);
+  const list = await ok(api.GET("/api/editor/settings/models", { params: { query: { provider } } })).catch((error) => ({
+    models: [],
+    failure: messageOf(error),
+  }));
+  if (asked.get(provider) !== question) return;
+  if (list.failure) question.at = 0;
+  useModels.setState(({ lists }) => ({ lists: new Map(lists).set(provider, list) }));
+}

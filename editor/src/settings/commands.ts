@@ -1,3 +1,14 @@
 import type { Command } from "../commands/command";
+import { useFlow } from "../flow/store";
+import { openSnippets } from "../snippets/store";
+import { openSettings } from "./store";
 
-export const settingsCommands: Command[] = [];
+export const settingsCommands: Command[] = [
+  { title: "Settings: providers, default model and secrets", keys: ["mod+,"], run: openSettings },
+  {
+    title: "Call this flow from code",
+    keys: ["mod+;"],
+    isAvailable: () => useFlow.getState().name !== null,
+    run: openSnippets,
+  },
+];

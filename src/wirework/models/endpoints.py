@@ -1,10 +1,24 @@
 """Where a hosted provider is, and the key that it gets."""
 
 from dataclasses import dataclass, field
+from typing import Protocol
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from wirework.core.errors import NodeError
-from wirework.sdk.services import ProviderSettings, Services
+from wirework.sdk.services import ProviderSettings, Settings
+
+
+class EndpointSources(Protocol):
+    """The part of `Services` that is needed here, and that can be had outside a run."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def variable(self, name: str) -> str | None: ...
+
+    def secret(self, name: str) -> str | None: ...
+
+    def hide(self, name: str, value: str) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +67,7 @@ class Endpoint:
         return any(host.endswith(f".{domain}") for domain in domains)
 
 
-def find_endpoint(name: str, services: Services) -> Endpoint:
+def find_endpoint(name: str, services: EndpointSources) -> Endpoint:
     provider = BUILT_IN.get(name, _COMPATIBLE)
     tables = services.settings.providers
     table = tables.get(name) or (tables.get("gemini") if name == "google" else None) or ProviderSettings()
@@ -72,7 +86,7 @@ def find_endpoint(name: str, services: Services) -> Endpoint:
     return Endpoint(name, provider.wire_format, url, setting, key, variable, headers)
 
 
-def _find_url(name: str, provider: Provider, table: ProviderSettings, services: Services) -> tuple[str, str]:
+def _find_url(name: str, provider: Provider, table: ProviderSettings, services: EndpointSources) -> tuple[str, str]:
     written, setting = table.base_url, f"base_url under [providers.{name}] in wirework.toml"
     if not written and provider.url_variable:
         written, setting = services.variable(provider.url_variable), provider.url_variable
@@ -103,7 +117,7 @@ def _ollama_url(text: str) -> SplitResult:
     return parts._replace(netloc=netloc, path=parts.path.rstrip("/").removesuffix("/v1").removesuffix("/api") + "/v1")
 
 
-def _find_key(variables: tuple[str, ...], services: Services) -> tuple[str | None, str | None]:
+def _find_key(variables: tuple[str, ...], services: EndpointSources) -> tuple[str | None, str | None]:
     for variable in variables:
         if key := (services.secret(variable) or "").strip():
             if not (key.isascii() and key.isprintable()):

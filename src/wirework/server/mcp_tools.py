@@ -1,6 +1,5 @@
 """Each flow as an MCP tool. The MCP library is slow to import, so this module is imported on first use."""
 
-import hashlib
 import json
 from importlib.metadata import version
 from typing import Any
@@ -10,16 +9,15 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
-from wirework.agents.tools.base import safe_name
 from wirework.core.problems import suggest
 from wirework.core.values import json_text
-from wirework.runtime.library import Library
 from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.request import RequestError
 from wirework.runtime.result import Result
 from wirework.runtime.service import Service
 from wirework.server.callers import cancelling_with_caller, failure, pause_text
 from wirework.server.errors import REFUSALS, describe
+from wirework.server.mcp_names import flows_by_tool
 
 _ARGUMENTS: dict[str, Any] = {
     "type": "object",
@@ -35,10 +33,10 @@ _ARGUMENTS: dict[str, Any] = {
 
 def flow_server(service: Service) -> Server[Any]:
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_tool(name, flow) for name, flow in _by_tool(service.library).items()])
+        return types.ListToolsResult(tools=[_tool(name, flow) for name, flow in flows_by_tool(service.library).items()])
 
     async def call_tool(_: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
-        flows = _by_tool(service.library)
+        flows = flows_by_tool(service.library)
         if call.name not in flows:
             hint = suggest(call.name[:80], flows, "tools")
             raise MCPError(types.INVALID_PARAMS, _sendable(f'There is no tool "{call.name[:80]}".{hint}'))
@@ -48,17 +46,6 @@ def flow_server(service: Service) -> Server[Any]:
             return _told(": ".join(describe(error)), is_error=True)
 
     return Server("wirework", version=version("wirework"), on_list_tools=list_tools, on_call_tool=call_tool)
-
-
-def _by_tool(library: Library) -> dict[str, LoadedFlow]:
-    """A flow whose name is safe as it is keeps it. Another that would get the same name gets a digest too."""
-    flows: dict[str, LoadedFlow] = {}
-    for flow in library.valid():
-        name = safe_name(flow.name)
-        if name != flow.name and (name in flows or name in library.flows):
-            name = f"{name[:55]}_{hashlib.sha256(flow.name.encode()).hexdigest()[:8]}"
-        flows[name] = flow
-    return flows
 
 
 def _tool(name: str, flow: LoadedFlow) -> types.Tool:

@@ -120,3 +120,13 @@ def _reply_blocks(message: ChatMessage) -> list[dict[str, Any]]:
         return [block for block in written if block["type"] != "text" or block["text"].strip()]
     text = [{"type": "text", "text": message.content}] if message.content.strip() else []
     return [*(block for block in written if block["type"] in THINKING), *text, *calls]
+
+
+async def model_names(endpoint: Endpoint) -> list[str]:
+    client = await client_for(endpoint, _make_client)
+    try:
+        return [model.id async for model in client.models.list(limit=1000)]
+    except anthropic.APIStatusError as error:
+        raise rejection(error.response, error.body) from error
+    except anthropic.APIError as error:
+        raise Unreachable(error) from error

@@ -158,3 +158,15 @@ def _take_part(part: types.Part, draft: Draft) -> None:
         draft.reasoning.append(part.text)
     elif part.text:
         draft.say(part.text)
+
+
+async def model_names(endpoint: Endpoint) -> list[str]:
+    client = await client_for(endpoint, _make_client)
+    try:
+        models = [model async for model in await client.aio.models.list(config={"page_size": 1000})]
+    except errors.APIError as error:
+        raise Rejected(error.code, error.details) from error
+    except httpx2.RequestError as error:
+        raise Unreachable(error) from error
+    chatting = (model.name for model in models if "generateContent" in (model.supported_actions or ()))
+    return [name.removeprefix("models/") for name in chatting if name]

@@ -33,12 +33,11 @@ def _make_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> _Client:
 
 async def stream(endpoint: Endpoint, name: str, request: ChatRequest, quirks: frozenset[str], draft: Draft) -> None:
     client = await client_for(endpoint, _make_client)
-    authorization = f"Bearer {endpoint.key}" if endpoint.key else openai.Omit()
     try:
         opened = await client.post(
             "/chat/completions",
             body=_body(endpoint, name, request, quirks),
-            options={"headers": {**dict(endpoint.headers), "Authorization": authorization}},
+            options={"headers": _headers(endpoint)},
             cast_to=object,
             stream=True,
             stream_cls=openai.AsyncStream[object],
@@ -112,3 +111,19 @@ def _message(message: ChatMessage, endpoint: Endpoint, quirks: frozenset[str]) -
         for position, call in enumerate(message.tool_calls)
     ]
     return sent
+
+
+async def model_names(endpoint: Endpoint) -> list[str]:
+    client = await client_for(endpoint, _make_client)
+    try:
+        page: Any = await client.get("/models", options={"headers": _headers(endpoint)}, cast_to=object)
+    except openai.APIStatusError as error:
+        raise rejection(error.response, error.body) from error
+    except openai.APIError as error:
+        raise Unreachable(error) from error
+    # Some servers give a bare list, and Ollama gives null for none.
+    return [model["id"] for model in (page if isinstance(page, list) else page["data"] or [])]
+
+
+def _headers(endpoint: Endpoint) -> dict[str, str | openai.Omit]:
+    return {**dict(endpoint.headers), "Authorization": f"Bearer {endpoint.key}" if endpoint.key else openai.Omit()}

@@ -13,9 +13,11 @@ from wirework.server.editor.page import is_of_page, page_routes
 from wirework.server.editor.previews import preview_routes
 from wirework.server.editor.project import project_routes
 from wirework.server.editor.runs import editor_run_routes
+from wirework.server.editor.settings import settings_routes
 
 ROUTES = [
     flow_routes,
+    settings_routes,
     graph_routes,
     project_routes,
     change_routes,

@@ -1,0 +1,75 @@
+import { type FormEvent, useEffect, useId, useState } from "react";
+import { api, messageOf, ok } from "../api/client";
+import type { Schemas } from "../api/types";
+import { saveNow } from "../flow/saving";
+import { useModels } from "../project/models";
+import { Button } from "../ui/Button";
+import { Section, Told } from "./parts";
+import { useChange } from "./useChange";
+
+type Secret = Schemas["SecretState"];
+
+const PLACEHOLDERS = { file: "Set in .env", environment: "Set in the environment" };
+
+/** Nothing, for a flow that names no secret. */
+export function FlowSecrets({ flow }: { flow: string }) {
+  const [secrets, setSecrets] = useState<Secret[]>([]);
+  const [failure, setFailure] = useState<string | null>(null);
+  // It is replaced at every change to the settings.
+  const overview = useModels((state) => state.overview);
+  useEffect(() => {
+    if (!overview) return;
+    saveNow()
+      .then(() => ok(api.GET("/api/editor/flows/{flow}/secrets", { params: { path: { flow } } })))
+      .then(setSecrets, (error) => setFailure(messageOf(error)));
+  }, [flow, overview]);
+  if (secrets.length === 0 && !failure) return null;
+  return (
+    <Section title="Secrets of this flow" hint="They are saved in .env, and never shown again.">
+      <Told failure={failure} />
+      {secrets.map((secret) => (
+        <SecretRow key={secret.name} secret={secret} />
+      ))}
+    </Section>
+  );
+}
+
+function SecretRow({ secret: { name, source } }: { secret: Secret }) {
+  const id = useId();
+  const [value, setValue] = useState("");
+  const change = useChange();
+  async function save(event: FormEvent) {
+    event.preventDefault();
+    if (await change.send(api.PUT("/api/editor/settings/secret", { body: { name, value } }))) setValue("");
+  }
+  return (
+    <>
+      <form aria-label={`Secret ${name}`} onSubmit={save} className="flex items-center gap-2">
+        <span className={`size-2 shrink-0 rounded-full ${source ? "bg-good" : "bg-warn"}`} />
+        <label htmlFor={id} title={name} className="w-44 truncate font-mono text-xs">
+          {name}
+        </label>
+        <input
+          id={id}
+          type="password"
+          autoComplete="off"
+          className="control h-7.5 flex-1"
+          placeholder={source ? PLACEHOLDERS[source] : "Not set"}
+          value={value}
+          onChange={(event) => setValue(event.target.value)}
+          onPaste={(event) => {
+            // A one-line box would drop the line breaks of a certificate or a private key.
+            const pasted = event.clipboardData.getData("text");
+            if (!/[\r\n]/.test(pasted.trim())) return;
+            event.preventDefault();
+            setValue(pasted);
+          }}
+        />
+        <Button type="submit" className="w-19" disabled={!value || change.isBusy}>
+          {source ? "Replace" : "Save"}
+        </Button>
+      </form>
+      <Told {...change.outcome} />
+    </>
+  );
+}

@@ -1,0 +1,128 @@
+import { Command } from "cmdk";
+import { Check, type LucideIcon, PenLine, Plug, Search } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import { connected } from "../project/models";
+import { useListedModels } from "./useListedModels";
+
+export interface ModelMenuProps {
+  value: string | null;
+  /** What having no value is called. */
+  unset: string;
+  onChoose(model: string | null): void;
+  onConnect?(): void;
+}
+
+const GROUP =
+  "**:[[cmdk-group-heading]]:px-2 **:[[cmdk-group-heading]]:pt-2 **:[[cmdk-group-heading]]:pb-1 **:[[cmdk-group-heading]]:font-medium **:[[cmdk-group-heading]]:text-soft **:[[cmdk-group-heading]]:text-xs";
+
+export function ModelMenu({ value, unset, onChoose, onConnect }: ModelMenuProps) {
+  const { overview, lists, failure } = useListedModels();
+  const [search, setSearch] = useState("");
+  const typed = search.trim();
+  const words = typed.toLowerCase().split(/\s+/);
+  const fits = (model: string) => words.every((word) => model.toLowerCase().includes(word));
+  const groups = connected(overview).map(({ name, title }) => {
+    const list = lists.get(name);
+    const remark = list ? (list.failure ?? (list.models.length ? null : "It has no models yet.")) : "Loading…";
+    return { name, title, remark, models: list?.models.filter(fits) ?? [] };
+  });
+  const isListed = (model: string) => groups.some(({ models }) => models.includes(model));
+  const ownName = typed && !isListed(typed) && (
+    <Item id={`typed ${typed}`} icon={PenLine} onSelect={() => onChoose(typed)}>
+      Use “{typed}”
+    </Item>
+  );
+  // Enter takes a whole name as it is typed, though longer ones begin with it.
+  const isWholeName = /:./.test(typed);
+  return (
+    <Command
+      label="Search models"
+      shouldFilter={false}
+      loop
+      defaultValue={value ? `model ${value}` : "unset"}
+      className="flex min-w-0 flex-1 flex-col"
+    >
+      <div className="flex shrink-0 items-center gap-2 border-b px-3">
+        <Search size={14} aria-hidden className="text-soft" />
+        <Command.Input
+          value={search}
+          onValueChange={setSearch}
+          placeholder="Search, or type provider:name"
+          className="h-9 min-w-0 flex-1 outline-none"
+        />
+      </div>
+      <Command.List label="Models" className="min-h-0 scroll-py-10 overflow-auto px-1 pt-1">
+        {!typed && (
+          <Item id="unset" icon={value ? undefined : Check} onSelect={() => onChoose(null)}>
+            {unset}
+          </Item>
+        )}
+        {!typed && value && !isListed(value) && (
+          <Item id={`model ${value}`} icon={Check} onSelect={() => onChoose(value)}>
+            {value}
+          </Item>
+        )}
+        {isWholeName && ownName}
+        {groups
+          .filter(({ models, remark }) => models.length > 0 || (remark && !typed))
+          .map(({ name, title, remark, models }) => (
+            <Command.Group key={name} value={name} heading={title} className={GROUP}>
+              {remark && <Remark>{remark}</Remark>}
+              {models.map((model) => (
+                <Item
+                  key={model}
+                  id={`model ${model}`}
+                  icon={model === value ? Check : undefined}
+                  onSelect={() => onChoose(model)}
+                >
+                  {model.slice(model.indexOf(":") + 1)}
+                </Item>
+              ))}
+            </Command.Group>
+          ))}
+        {!isWholeName && ownName}
+        {failure && <Remark>{failure}</Remark>}
+        {overview && groups.length === 0 && <Remark>No provider is connected yet.</Remark>}
+        <div className={`sticky bottom-0 -mx-1 bg-raised px-1 pt-1 ${onConnect ? "mt-1 border-t pb-1" : ""}`}>
+          {onConnect && (
+            <Item id="connect" icon={Plug} onSelect={onConnect}>
+              Connect a provider…
+            </Item>
+          )}
+        </div>
+      </Command.List>
+    </Command>
+  );
+}
+
+function Item({
+  id,
+  icon: Icon,
+  onSelect,
+  children,
+}: {
+  id: string;
+  icon?: LucideIcon;
+  onSelect(): void;
+  children: ReactNode;
+}) {
+  return (
+    <Command.Item
+      value={id}
+      onSelect={onSelect}
+      className="flex h-7 cursor-pointer items-center gap-2 rounded-md px-2 data-[selected=true]:bg-hover"
+    >
+      <span className="w-3.5 shrink-0 text-accent">{Icon && <Icon size={14} aria-hidden />}</span>
+      <span className="truncate">{children}</span>
+    </Command.Item>
+  );
+}
+
+/** A list may hold only options. */
+function Remark({ children }: { children: string }) {
+  return (
+    <Command.Item disabled className="wrap-anywhere py-1 pr-2 pl-7.5 text-soft text-xs">
+      {children}
+    </Command.Item>
+  );
+}

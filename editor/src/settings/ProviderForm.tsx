@@ -1,0 +1,83 @@
+import { type FormEvent, useState } from "react";
+import { api } from "../api/client";
+import { type Provider, useModels } from "../project/models";
+import { Button } from "../ui/Button";
+import { Entry, Told } from "./parts";
+import type { Change } from "./useChange";
+
+interface Props {
+  /** Without it, the form adds an OpenAI-compatible server. */
+  provider?: Provider;
+  change: Change;
+  onDone(): void;
+}
+
+export function ProviderForm({ provider, change, onDone }: Props) {
+  const isHosted = provider?.kind === "hosted";
+  const isNewOllama = provider?.kind === "ollama" && !provider.is_connected;
+  const [name, setName] = useState(provider?.name ?? "");
+  const [url, setUrl] = useState(provider?.base_url ?? (isNewOllama ? provider.default_url : null) ?? "");
+  const [key, setKey] = useState("");
+  const isTaken = useModels(
+    ({ overview }) => !provider && overview?.providers.some((each) => each.name === name.trim()),
+  );
+
+  async function save(event: FormEvent) {
+    event.preventDefault();
+    const body = { name: name.trim(), key: key || null, base_url: url === (provider?.base_url ?? "") ? null : url };
+    if (await change.send(api.PUT("/api/editor/settings/provider", { body }), body.name)) onDone();
+  }
+
+  const keyEntry = (
+    <Entry
+      label="API key"
+      type="password"
+      autoFocus={isHosted}
+      required={isHosted && !provider.key?.source && !provider.is_connected && !url}
+      placeholder={provider?.key?.source ? "Leave empty to keep the key" : isHosted ? "Paste the key" : "Optional"}
+      hint={keyHint(provider?.key)}
+      value={key}
+      onChange={(event) => setKey(event.target.value)}
+    />
+  );
+  return (
+    <form onSubmit={save} className="flex flex-col gap-2.5">
+      {!provider && (
+        <Entry
+          label="Name"
+          autoFocus
+          required
+          placeholder="groq"
+          hint={`Its models are then written as ${name.trim() || "name"}:model.`}
+          value={name}
+          onChange={(event) => setName(event.target.value.toLowerCase())}
+        />
+      )}
+      {isHosted && keyEntry}
+      <Entry
+        label="Base URL"
+        autoFocus={provider && !isHosted}
+        required={!provider?.default_url}
+        placeholder={provider?.default_url ?? "http://localhost:8000/v1"}
+        hint={`${isHosted ? "Only for a proxy or a gateway. " : ""}Saved in wirework.toml.`}
+        value={url}
+        onChange={(event) => setUrl(event.target.value)}
+      />
+      {!isHosted && keyEntry}
+      {isTaken && !change.isBusy && (
+        <Told failure={`There is already a provider "${name.trim()}". Choose another name.`} />
+      )}
+      <div className="flex justify-end gap-2">
+        <Button onClick={onDone}>Cancel</Button>
+        <Button type="submit" look="primary" disabled={change.isBusy || isTaken}>
+          Save
+        </Button>
+      </div>
+    </form>
+  );
+}
+
+function keyHint(key: Provider["key"] | undefined): string {
+  if (key?.source === "environment") return `${key.name} is set in the environment, which comes before .env.`;
+  return `Saved in .env${key ? ` as ${key.name}` : ""}, and never shown again.`;
+}

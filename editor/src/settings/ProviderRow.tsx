@@ -1,0 +1,96 @@
+import { Plus, RefreshCw, Unplug } from "lucide-react";
+import { useState } from "react";
+import { api } from "../api/client";
+import { forgetModels, loadModels, type ModelList, type Provider, useModels } from "../project/models";
+import { Button, IconButton } from "../ui/Button";
+import { ProviderForm } from "./ProviderForm";
+import { Told } from "./parts";
+import { useChange } from "./useChange";
+
+const ROW = "flex flex-col gap-2 px-3 py-2";
+
+export function ProviderRow({ provider }: { provider: Provider }) {
+  const { name, title, kind, is_connected, key } = provider;
+  const list = useModels((state) => state.lists.get(name));
+  const isDefault = useModels((state) => state.overview?.model === name);
+  const [doing, setDoing] = useState<"editing" | "removing" | null>(null);
+  const change = useChange();
+  const failure = provider.fault ?? list?.failure;
+  const isStored = kind === "compatible" || provider.base_url !== null || key?.source === "file";
+  const light = failure ? "bg-bad" : is_connected && list ? "bg-good" : "bg-line-strong";
+  const verb = is_connected || isStored ? "Edit" : "Connect";
+  const stop = () => setDoing(null);
+  const listAgain = () => {
+    forgetModels(name);
+    loadModels();
+  };
+  const remove = () =>
+    change.send(api.DELETE("/api/editor/settings/provider", { params: { query: { name } } }), name).then(stop);
+  const makeDefault = () => change.send(api.PUT("/api/editor/settings/model", { body: { model: name } }));
+  return (
+    <li aria-label={title} className={ROW}>
+      <div className="flex h-7.5 items-center gap-1">
+        <span className={`mr-1.5 size-2 shrink-0 rounded-full ${light}`} />
+        <span className="w-32 shrink-0 truncate font-medium">{title}</span>
+        <span className="min-w-0 flex-1 truncate text-soft">{standing(provider, list)}</span>
+        {kind === "local" && is_connected && !isDefault && <Button onClick={makeDefault}>Use by default</Button>}
+        {kind !== "local" && !doing && (
+          <>
+            {is_connected && <IconButton icon={RefreshCw} label={`Check ${title} again`} onClick={listAgain} />}
+            {isStored && (
+              <IconButton icon={Unplug} label={`Disconnect ${title}`} onClick={() => setDoing("removing")} />
+            )}
+            <Button aria-label={`${verb} ${title}`} className="ml-1 w-19" onClick={() => setDoing("editing")}>
+              {verb}
+            </Button>
+          </>
+        )}
+      </div>
+      <Told notes={change.outcome.notes} failure={change.outcome.failure ?? failure} />
+      {doing === "editing" && <ProviderForm provider={provider} change={change} onDone={stop} />}
+      {doing === "removing" && (
+        <div className="flex items-center gap-2">
+          <p className="flex-1">
+            Its {key?.source === "file" ? "key and settings" : "settings"} will be deleted from this project.
+          </p>
+          <Button autoFocus onClick={stop}>
+            Cancel
+          </Button>
+          <Button look="danger" disabled={change.isBusy} onClick={remove}>
+            Disconnect
+          </Button>
+        </div>
+      )}
+    </li>
+  );
+}
+
+export function NewProviderRow() {
+  const [isOpen, setOpen] = useState(false);
+  const change = useChange();
+  return (
+    <li aria-label="New provider" className={ROW}>
+      <Button
+        look="quiet"
+        icon={Plus}
+        className="-ml-2.5 self-start"
+        aria-expanded={isOpen}
+        onClick={() => setOpen(!isOpen)}
+      >
+        Add an OpenAI-compatible server
+      </Button>
+      <Told notes={change.outcome.notes} failure={isOpen ? change.outcome.failure : null} />
+      {isOpen && <ProviderForm change={change} onDone={() => setOpen(false)} />}
+    </li>
+  );
+}
+
+function standing({ kind, is_connected, key }: Provider, list: ModelList | undefined): string {
+  if (!is_connected) return "Not connected";
+  if (kind === "local") return "No key. Downloaded on first use";
+  if (!list) return "Asking for its models…";
+  const count = list.failure
+    ? "No list of models"
+    : `${list.models.length} model${list.models.length === 1 ? "" : "s"}`;
+  return key?.source ? `${count} · key in ${key.source === "file" ? ".env" : "the environment"}` : count;
+}

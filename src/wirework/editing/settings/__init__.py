@@ -1,0 +1,1 @@
+"""What the settings dialog reads and changes: `.env` and `wirework.toml`."""

@@ -1,0 +1,121 @@
+"""What the dialog can do. Each change checks everything before it writes, and gives what the user should be told."""
+
+import itertools
+import os
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from wirework.editing.settings.env_edits import open_env, with_variable, without_variable
+from wirework.editing.settings.ignoring import keep_env_from_git
+from wirework.editing.settings.overview import LOCAL, key_variables, table_name
+from wirework.editing.settings.saved_text import SavedText
+from wirework.editing.settings.toml_edits import open_toml, with_model, with_provider, without_provider
+from wirework.models.catalog import reference_fault
+from wirework.models.endpoints import BUILT_IN
+from wirework.runtime.request import RequestError
+from wirework.runtime.secrets import ACTION_CREDENTIALS
+from wirework.runtime.settings import read_settings
+from wirework.sdk.services import Settings
+
+_PROVIDER_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
+
+
+def set_secret(root: Path, name: str, value: str) -> list[str]:
+    return _save_secret(with_variable(open_env(root), name, value), name)
+
+
+def set_default_model(root: Path, model: str | None) -> list[str]:
+    toml, model = open_toml(root), (model or "").strip() or None
+    if model and not model.isprintable():
+        raise RequestError("bad-request", "The model's name holds a line break or a hidden character. Type it again.")
+    if model and (fault := reference_fault(model, read_settings(root).providers)):
+        raise RequestError("bad-request", fault)
+    _save_if_changed(with_model(toml, model), toml)
+    return []
+
+
+def connect(root: Path, name: str, key: str | None, base_url: str | None) -> list[str]:
+    """What is None stays as it is, and an empty `base_url` is removed."""
+    toml, settings = open_toml(root), read_settings(root)
+    is_new = name not in BUILT_IN and name not in settings.providers
+    if name == LOCAL or (is_new and (name == "gemini" or not _PROVIDER_NAME.fullmatch(name))):
+        rule = 'up to 40 small letters, digits, - and _, from a letter on, and not "local" or "gemini"'
+        raise RequestError("bad-request", f"A provider's name is {rule}.")
+    values = {} if base_url is None else {"base_url": _checked_url(base_url.strip())}
+    if name not in BUILT_IN and (is_new or values) and not values.get("base_url"):
+        raise RequestError("bad-request", f'"{name}" needs a base URL, such as http://localhost:8000/v1.')
+    notes = []
+    if key is not None:
+        variables = key_variables(settings, name)
+        if not variables:
+            values["api_key_env"] = _free_variable(settings, name)
+        variable = variables[0] if variables else values["api_key_env"]
+        notes = set_secret(root, variable, _checked_key(key.strip()))
+    _save_if_changed(with_provider(toml, table_name(settings, name), values), toml)
+    return notes
+
+
+def disconnect(root: Path, name: str) -> list[str]:
+    """A key that another provider reads too stays."""
+    toml, settings = open_toml(root), read_settings(root)
+    if name not in BUILT_IN and name not in settings.providers:
+        raise RequestError("not-found", f'There is no provider "{name[:80]}".')
+    shared = _variables_of_others(settings, name)
+    variables = [variable for variable in key_variables(settings, name) if variable not in shared]
+    if variables:
+        env = before = open_env(root)
+        for variable in variables:
+            env = without_variable(env, variable)
+        _save_if_changed(env, before)
+    _save_if_changed(without_provider(toml, table_name(settings, name)), toml)
+    return [
+        f"{variable} is still set in the environment. Unset it there, and start the editor again."
+        for variable in variables
+        if os.environ.get(variable)
+    ]
+
+
+def _save_secret(env: SavedText, name: str) -> list[str]:
+    notes = keep_env_from_git(env.path.parent)
+    env.write(is_private=True)
+    if os.environ.get(name):
+        remedy = "Unset it there and start the editor again, to use the one in .env."
+        notes.append(f"{name} was saved, but it is also set in the environment, which comes first. {remedy}")
+    return notes
+
+
+def _save_if_changed(new: SavedText, old: SavedText) -> None:
+    if new != old:
+        new.write()
+
+
+def _variables_of_others(settings: Settings, name: str) -> set[str]:
+    others = {*BUILT_IN, *settings.providers} - {name, table_name(settings, name)}
+    return {*ACTION_CREDENTIALS, *(variable for other in others for variable in key_variables(settings, other))}
+
+
+def _free_variable(settings: Settings, name: str) -> str:
+    stem, taken = re.sub(r"\W|^(?=\d)", "_", name.upper()), _variables_of_others(settings, name)
+    numbered = (f"{stem}_API_KEY_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([f"{stem}_API_KEY"], numbered) if each not in taken)
+
+
+def _checked_key(key: str) -> str:
+    if not (key.isascii() and key.isprintable()):
+        fault = "The key holds a character that no key has, such as a curly quote or a line break."
+        raise RequestError("bad-request", f"{fault} Copy it again.")
+    return key
+
+
+def _checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        is_usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if url and not (is_usable and url.isprintable() and " " not in url):
+        raise RequestError("bad-request", "The base URL must be an address such as http://localhost:8000/v1.")
+    if url and "@" in parts.netloc:
+        raise RequestError("bad-request", "Leave the password out of the base URL: wirework.toml is for no secret.")
+    return url
