@@ -1,4 +1,7 @@
+import { useState } from "react";
 import type { Field } from "../api/types";
+import { Assistance } from "./Assistance";
+import type { TextBox } from "./useCompletions";
 
 interface Props {
   nodeId: string;
@@ -13,7 +16,28 @@ interface Props {
   onBlur(): void;
 }
 
-export function ExpressionInput({ nodeId, field, multiline, onChange, ...rest }: Props) {
+/** A plain text box until it has the focus, since a flow may have thousands. */
+export function ExpressionInput({ nodeId, field, multiline, onChange, onBlur, ...rest }: Props) {
+  const [focused, setFocused] = useState<TextBox | null>(null);
   const Box = multiline ? "textarea" : "input";
-  return <Box {...rest} spellCheck={false} onChange={(event) => onChange(event.target.value)} />;
+  const isCondition = field.syntax === "condition" || field.syntax === "conditions";
+  const takesExpressions = isCondition || (!field.fixed && ["template", "pieces"].includes(field.syntax));
+  return (
+    <>
+      <Box
+        {...rest}
+        spellCheck={false}
+        autoComplete="off"
+        onChange={(event) => onChange(event.target.value)}
+        onFocus={(event) => setFocused(event.currentTarget)}
+        onBlur={() => {
+          setFocused(null);
+          onBlur();
+        }}
+      />
+      {focused && takesExpressions && !rest.disabled && (
+        <Assistance box={focused} nodeId={nodeId} text={rest.value} isCondition={isCondition} />
+      )}
+    </>
+  );
 }

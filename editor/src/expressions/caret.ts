@@ -1,0 +1,59 @@
+/** What is being typed at the caret, and the text that a completion puts there. */
+
+export interface Spot {
+  kind: "name" | "key" | "filter";
+  /** For a key, the expression that it is a key of, such as `nodes['my-id']`. */
+  holder: string;
+  typed: string;
+  /** What a completion replaces. */
+  from: number;
+  to: number;
+  /** The braces that the expression still lacks. */
+  closing: string;
+}
+
+const WORD = String.raw`[\p{L}\p{N}_]`;
+const STEP = String.raw`\.(${WORD}+)|\['([^']*)'\]|\["([^"]*)"\]|\[(\d+)\]`;
+const KEY = new RegExp(
+  String.raw`(?<![\p{L}\p{N}_.])(?<holder>[a-z]+(?:${STEP})*)(?:\.(?<dotted>${WORD}*)|\[(?:['"](?<quoted>[^'"]*))?)$`,
+  "u",
+);
+const STRINGS = /'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"/g;
+const LONGEST_LOOK_BACK = 400;
+
+export function spotAt(text: string, caret: number, isCondition: boolean): Spot | undefined {
+  const [before, after] = [text.slice(0, caret), text.slice(caret)];
+  const opening = Math.max(before.lastIndexOf("{{"), before.lastIndexOf("{%"));
+  if (opening < 0 ? !isCondition : /\}\}|%\}/.test(before.slice(opening))) return undefined;
+  const source = before.slice(opening < 0 ? 0 : opening + 2).slice(-LONGEST_LOOK_BACK);
+  const isOpen = text.startsWith("{{", opening) && opening >= 0 && !after.split("{{", 1)[0]?.includes("}}");
+  const closing = isOpen ? " }}" : "";
+  const spot = (kind: Spot["kind"], typed: string, length: number, holder = "", rest = /^[\p{L}\p{N}_]*/u) => {
+    const to = caret + (rest.exec(after)?.[0].length ?? 0);
+    return { kind, holder, typed, from: caret - length, to, closing };
+  };
+  const isInString = (upTo: number) => /['"]/.test(source.slice(0, upTo).replace(STRINGS, ""));
+
+  const key = KEY.exec(source);
+  if (key?.groups && !isInString(key.index)) {
+    const { holder = "", dotted, quoted } = key.groups;
+    const rest = dotted === undefined ? /^(?:[\p{L}\p{N}_-]*['"])?\]/u : undefined;
+    return spot("key", dotted ?? quoted ?? "", key[0].length - holder.length, holder, rest);
+  }
+  if (isInString(source.length)) return undefined;
+  const typed = /\w*$/.exec(source)?.[0] ?? "";
+  const lead = source.slice(0, source.length - typed.length).trimEnd();
+  if (lead.endsWith("|")) return spot("filter", typed, typed.length);
+  return (typed || !lead) && !lead.endsWith(".") ? spot("name", typed, typed.length) : undefined;
+}
+
+/** `nodes['my-id'].text` is nodes, my-id and text. */
+export function stepsOf(holder: string): string[] {
+  return [...`.${holder}`.matchAll(new RegExp(STEP, "gu"))].map((step) => step.slice(1).join(""));
+}
+
+export function spelled(spot: Spot, name: string): string {
+  if (spot.kind !== "key") return name;
+  if (/^[A-Za-z_]\w*$/.test(name)) return `.${name}`;
+  return `['${JSON.stringify(name).slice(1, -1).replaceAll("'", "\\'")}']`;
+}
