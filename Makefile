@@ -37,6 +37,7 @@ chat: $(VENV)/.ready-to-run
 
 test: $(VENV)/.ready-to-develop $(BUNDLE)
 	@scripts/install_programs.sh $(VENV)
+	$(if $(ARGS),,$(NPM) test)
 	PATH="$(abspath $(VENV))/programs:$$PATH" $(BIN)/pytest -n 2 $(ARGS)
 
 crash-test: $(VENV)/.ready-to-develop
