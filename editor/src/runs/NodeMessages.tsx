@@ -9,7 +9,7 @@ import { Empty, Value } from "./parts";
 import { leadingStep, placeOf, stepName } from "./paths";
 import { RetryButton } from "./RetryButton";
 import { type Run, type Step, secondsOf } from "./run";
-import { LOOKS, StatusIcon } from "./Status";
+import { LOOKS, StatusIcon, wordFor } from "./Status";
 import { shownRun, useRuns } from "./store";
 
 export function NodeMessages() {
@@ -45,7 +45,7 @@ export function NodeMessages() {
           <h2 className="truncate font-semibold">{stepName(step.path)}</h2>
         )}
         <span className="flex-1 truncate text-soft" title={spendingInFull(step.usage)}>
-          {[LOOKS[step.status].word, ...time, ...spending(step.usage)].join(" · ")}
+          {[wordFor(step), ...time, ...spending(step.usage)].join(" · ")}
         </span>
         <RetryButton run={run} path={step.path} />
       </div>

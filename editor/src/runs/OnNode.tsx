@@ -2,7 +2,7 @@
 import { counted, duration, spending, spendingInFull } from "./figures";
 import { Progress } from "./parts";
 import { leadingStep } from "./paths";
-import { secondsOf, usageOf } from "./run";
+import { isReused, secondsOf, usageOf } from "./run";
 import { LOOKS, StatusIcon } from "./Status";
 import { useRuns } from "./store";
 
@@ -24,9 +24,10 @@ export function RunBadge({ id, isCompact }: { id: string; isCompact: boolean }) 
   if (!status) return null;
   const { word, ink, ground } = LOOKS[status];
   const usage = usageOf(steps);
-  const time = status === "completed" || status === "failed" ? [duration(secondsOf(steps))] : [];
+  const hasWorked = steps.some(({ spans }) => spans.length);
+  const time = hasWorked && (status === "completed" || status === "failed") ? [duration(secondsOf(steps))] : [];
   const parts = [
-    ...(status === "completed" ? [] : [word]),
+    ...(status !== "completed" ? [word] : hasWorked ? [] : ["Reused"]),
     ...(passes ? [counted(passes, "pass", "passes")] : []),
     ...time,
     ...spending(usage),
@@ -48,7 +49,7 @@ export function NodeLogs({ id }: { id: string }) {
   const steps = useNodeRun(id)?.steps ?? [];
   const step = leadingStep(steps);
   if (!step) return null;
-  const logs = steps.flatMap((each) => each.logs);
+  const logs = steps.flatMap((each) => (isReused(each) ? [] : each.logs));
   const box = "max-w-full rounded-md px-2 py-1 text-[11px] leading-4";
   return (
     <>

@@ -1,5 +1,5 @@
 import { Ban, Check, CircleX, Clock, LoaderCircle, type LucideIcon, Pause, SkipForward, Unplug } from "lucide-react";
-import type { RunStatus, StepStatus } from "./run";
+import { isReused, type RunStatus, type Step, type StepStatus } from "./run";
 
 type Status = RunStatus | StepStatus;
 
@@ -13,6 +13,8 @@ export const LOOKS: Record<Status, { word: string; icon: LucideIcon; ink: string
   interrupted: { word: "Interrupted", icon: Unplug, ink: "text-warn", ground: "bg-warn-soft" },
   cancelled: { word: "Stopped", icon: Ban, ink: "text-soft", ground: "bg-hover" },
 };
+
+export const wordFor = (step: Step): string => (isReused(step) ? "Reused" : LOOKS[step.status].word);
 
 export function StatusIcon({ status }: { status: Status }) {
   const { word, icon: Icon, ink } = LOOKS[status];

@@ -6,7 +6,7 @@ import { Empty, showStep } from "./parts";
 import { stepName } from "./paths";
 import { RetryButton } from "./RetryButton";
 import { type Run, type Step, secondsOf } from "./run";
-import { LOOKS, StatusIcon } from "./Status";
+import { LOOKS, StatusIcon, wordFor } from "./Status";
 import { shownRun, useRuns } from "./store";
 
 const ROWS_AT_A_TIME = 200;
@@ -37,7 +37,7 @@ function Waterfall({ run }: { run: Run }) {
 function Row({ run, step }: { run: Run; step: Step }) {
   const { path, status, spans, usage } = step;
   const share = (seconds: number) => `${(100 * seconds) / (run.seconds || 1)}%`;
-  const time = status === "running" || !spans.length ? LOOKS[status].word : duration(secondsOf([step]));
+  const time = status === "running" || !spans.length ? wordFor(step) : duration(secondsOf([step]));
   return (
     <li data-step={path} className="flex h-7 items-center pr-1.5 hover:bg-sunken">
       <button

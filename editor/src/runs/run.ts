@@ -65,6 +65,9 @@ export const isLive = ({ status }: Pick<Run, "status">): boolean => status === "
 
 export const canResume = ({ status }: Run): boolean => status === "failed" || status === "interrupted";
 
+/** A partial run takes over an earlier run's results, with no work of its own. */
+export const isReused = ({ status, spans }: Step): boolean => status === "completed" && !spans.length;
+
 export function secondsOf(steps: readonly Step[]): number {
   return steps.flatMap(({ spans }) => spans).reduce((sum, { from, to }) => sum + (to ?? from) - from, 0);
 }
