@@ -189,3 +189,20 @@ def test_a_graph_that_no_file_can_say_is_refused(change, said):
 def test_an_unreadable_file_is_not_written_over():
     with pytest.raises(RequestError, match="cannot be read"):
         saved("nodes: [", graph_in(TEXT))
+
+
+def test_a_key_with_no_value_can_move_within_brackets():
+    text = "nodes:\n- {id: t, type: transform, data: {value: {a: , b: 1, c: 2}}}\n"
+    for value in ({"a": None, "c": 2}, {"b": 1, "a": None}):
+        assert graph_in(with_field(text, 0, "value", value)).nodes[0].data == {"value": value}
+
+
+def test_text_is_quoted_where_a_block_would_take_in_a_comment():
+    text = TEXT.replace("      history", "          # goes on\n      history")
+    assert with_field(text, 1, "prompt", "a\nb") == text.replace("'Hello'", '"a\\nb"')
+
+
+def test_an_expression_without_its_quotes_stays_until_it_is_edited():
+    text = TEXT.replace("'Hello'", "{{input}}")
+    assert with_field(text, 1, "history", 3) == text.replace("20", "3")
+    assert with_field(text, 1, "prompt", "{{input}}!") == TEXT.replace("'Hello'", '"{{input}}!"')

@@ -25,6 +25,10 @@ class Spelling:
     was: EdgeSpec | None = None
     written: Any = None
 
+    @property
+    def origin(self) -> int | None:
+        return None if self.was is None else int(self.was.path[-1])
+
     def value(self) -> Any:
         parts = (self.edge.source, self.source_port, self.edge.target, self.target_port)
         was = self.was and (self.was.source, self.was.source_port, self.was.target, self.was.target_port)

@@ -56,7 +56,7 @@ def joined_brackets(text: str, span: Span, pieces: Sequence[Piece]) -> str:
             above[index], left = left + lead, ""
         elif "#" in lead:
             left += lead.rpartition("\n")[0]
-    parts = []
+    parts: list[str] = []
     previous: int | None = -1
     for origin, piece in [*pieces, (len(entries), text[span.end - 1])]:
         is_first, is_closing = previous == -1, origin == len(entries)
@@ -70,7 +70,9 @@ def joined_brackets(text: str, span: Span, pieces: Sequence[Piece]) -> str:
             if (remark or "#" in lead) and not lead.startswith("\n"):
                 lead = "\n" + " " * column_of(text, entries[0].start) + lead.lstrip()
             has_comma = bool(_COMMA.match(gaps[-1])) if is_closing else not is_first
-            parts.append("," * has_comma + remark + lead)
+            # A key with no value needs a space after its colon.
+            space = " " * (not is_first and parts[-1].endswith(":"))
+            parts.append(space + "," * has_comma + remark + lead)
         parts.append(piece)
         previous = origin
     return "".join(parts)

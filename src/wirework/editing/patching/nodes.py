@@ -32,7 +32,7 @@ def written_node(node: GraphNode, registry: Registry, was: GraphNode | None = No
         value = getattr(node, key)
         if was is None or value != getattr(was, key):
             if isinstance(value, Point):
-                value = _position(value, was and was.position, record.get(key))
+                value = _position(value, was.position if was else None, record.get(key))
             set_key(record, key, None if key == "retries" and not value else _tidy(value), _ORDER)
     before = record.get("data") or {}
     data = _data(node, registry, before)

@@ -36,7 +36,7 @@ def patched(project: Project, file: str, text: str, graph: Graph) -> str:
     rewriter = Rewriter(file, text, document.raw)
     # Only the compiler knows what a port that is left out stands for, so ports are added until it agrees.
     while True:
-        _set_list(wanted, document, "edges", [(one.was and int(one.was.path[-1]), one.value()) for one in spellings])
+        _set_list(wanted, document, "edges", [(one.origin, one.value()) for one in spellings])
         if same(document.raw, wanted) and old.edges == graph.edges:
             return text
         edited, result, problems = rewriter.rewritten(wanted)

@@ -156,7 +156,8 @@ class _YamlSpans:
             span.aliases += entry.value.aliases
             span.anchors += entry.value.anchors
             at = entry.value.end
-        span.end = event.end_mark.index if style else at
+        closing: Any = event.end_mark
+        span.end = closing.index if style else at
         if style and text[span.inside - 1] != style:
             span.kind, span.end = "scalar", at  # A pair with no braces, as in [a: b], can only be replaced whole.
         return span

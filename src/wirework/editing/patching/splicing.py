@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from wirework.editing.patching.folding import refolded
-from wirework.editing.patching.joining import Piece, block_gaps, entry_end, joined_block, joined_brackets
+from wirework.editing.patching.joining import block_gaps, entry_end, joined_block, joined_brackets
 from wirework.editing.patching.pairing import Pair, pairs_of
 from wirework.editing.patching.scalars import can_be_literal, literal_block
 from wirework.editing.patching.spans import Entry, Span, column_of, line_end
@@ -28,12 +28,12 @@ class Splicer:
         return self._text[: top.inside] + self._collection(top, old, new) + self._text[end:]
 
     def _collection(self, span: Span, old: Any, new: Any) -> str:
-        pieces: list[Piece] = []
         pairs = self._pairs(span, old, new)
         write = self._block_entry if span.is_block else self._bracketed_entry
         texts = {pair.origin: write(span, pair) for pair in sorted(_kept(pairs), key=lambda pair: pair.origin or 0)}
-        for pair in pairs:
-            pieces.append((pair.origin, self._new_entry(span, pair) if pair.origin is None else texts[pair.origin]))
+        pieces = [
+            (one.origin, self._new_entry(span, one) if one.origin is None else texts[one.origin]) for one in pairs
+        ]
         return (joined_block if span.is_block else joined_brackets)(self._text, span, pieces)
 
     def _pairs(self, span: Span, old: Any, new: Any) -> list[Pair]:
