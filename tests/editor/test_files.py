@@ -121,6 +121,11 @@ def test_a_stale_tab_overwrites_nothing_and_both_versions_come_back(scratch, edi
     page.get_by_role("link", name="Wirework").click()
     expect(page.get_by_text("has edits that are not saved")).to_be_visible()
     expect(page.get_by_label("Flow title")).to_have_value("Mine")
+    button(page, "Compare").click()
+    expect(page.locator("mark")).to_have_text(["name: Mine"])
+    page.get_by_role("tab", name="The file now").click()
+    expect(page.locator("mark")).to_contain_text(["name: Greeter", "id: theirs"])
+    button(page, "Cancel").click()
     button(page, "Take the file's").click()
     expect(editor.node("theirs")).to_be_visible()
     assert editor.text() == theirs

@@ -59,9 +59,12 @@ export function replaceFlow(next: () => Promise<FlowState | null>): Promise<void
 /** Show what `next` gives, in the place of edits that the file did not take. It is told whether they are a version. */
 export function settleFlow(next: (isKept: boolean) => Promise<FlowState | null>): Promise<void> {
   return inTurn(async () => {
+    const { graph } = useFlow.getState();
     // A flow whose file is gone is offered even with no edits, so that there is a version of it.
     await (useMissingFlow.getState() ? save() : saveIfNeeded());
-    show(await next(useFlow.getState().status === "conflict"));
+    const flow = await next(useFlow.getState().status === "conflict");
+    if (useFlow.getState().graph !== graph) throw new Error("You edited the flow meanwhile. Choose again.");
+    show(flow);
   });
 }
 

@@ -17,6 +17,7 @@ const Divider = () => <span className="mx-1.5 h-4 shrink-0 border-l" />;
 
 export function TopBar() {
   const flow = useFlow((state) => state.name);
+  const isReadable = useFlow((state) => state.isReadable);
   return (
     <header className="flex h-12 shrink-0 items-center gap-0.5 border-b px-2.5">
       <FlowLink flow={null} title="All flows" className="flex shrink-0 items-center gap-2 rounded-md p-1">
@@ -28,7 +29,7 @@ export function TopBar() {
       ) : (
         <>
           <FlowSwitcher />
-          <span className="mr-1 h-4 shrink-0 rotate-15 border-line-strong border-l" />
+          {isReadable && <span className="mx-1 h-4 shrink-0 rotate-15 border-line-strong border-l" />}
           <FlowHeading />
           <SaveState />
           <ProjectAlert />
@@ -40,7 +41,7 @@ export function TopBar() {
       <SettingsButton />
       <IconButton icon={Command} label="Command palette" onClick={openCommandPalette} />
       <ThemeMenu />
-      {flow !== null && <PanelToggles />}
+      {flow !== null && isReadable && <PanelToggles />}
     </header>
   );
 }

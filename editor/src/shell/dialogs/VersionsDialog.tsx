@@ -3,12 +3,14 @@ import type { Schemas } from "../../api/types";
 import { saveNow, useMissingFlow } from "../../flow/saving";
 import { useProject } from "../../project/project";
 import { Dialog } from "../../ui/Dialog";
+import { Tabs } from "../../ui/Tabs";
 import { listVersions, readText, readVersion, restoreVersion } from "../flowFiles";
 import { linesOf, SourceLines } from "../SourceLines";
 import { useAnswer } from "../useAnswer";
 import { ActionForm } from "./ActionForm";
 import { closeDialog } from "./store";
 
+type Side = "version" | "file";
 type Version = Schemas["Version"];
 
 const REASONS: Record<Version["reason"], string> = {
@@ -17,6 +19,10 @@ const REASONS: Record<Version["reason"], string> = {
   replaced: "The file before it was replaced",
   deleted: "The file before it was deleted",
 };
+const SIDES = [
+  { id: "version", title: "This version" },
+  { id: "file", title: "The file now" },
+] as const;
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export function VersionsDialog({ flow }: { flow: string }) {
@@ -68,20 +74,27 @@ function Preview({ flow, id }: { flow: string; id: string }) {
   const hasFile = useProject((project) => project.flows.some(({ name }) => name === flow)) && !isMissing;
   const { value: version, failure } = useAnswer(useCallback(() => readVersion(flow, id), [flow, id]));
   const { value: now } = useAnswer(useCallback(async () => (hasFile ? readText(flow) : undefined), [flow, hasFile]));
+  const [side, setSide] = useState<Side>("version");
   if (!version) return <p className="m-auto text-soft">{failure ?? "Loading…"}</p>;
-  const inFile = now === undefined ? null : new Set(linesOf(now));
+  const [text, other] = side === "file" && now !== undefined ? [now, version.text] : [version.text, now];
+  const inBoth = new Set(linesOf(other ?? text));
   return (
     <div className="flex min-w-0 flex-1 flex-col gap-2">
+      {hasFile && (
+        <div className="h-7 shrink-0">
+          <Tabs<Side> label="Text" tabs={SIDES} current={side} onChoose={setSide} />
+        </div>
+      )}
       <SourceLines
-        label="The version's text"
-        lines={linesOf(version.text)}
-        isMarked={(line) => inFile !== null && !inFile.has(line)}
-        mark="bg-good-soft"
+        label="The flow's text"
+        lines={linesOf(text)}
+        isMarked={(line) => !inBoth.has(line)}
+        mark={side === "file" ? "bg-warn-soft" : "bg-good-soft"}
         className="flex-1"
       />
-      {inFile && (
+      {hasFile && (
         <p className="text-soft text-xs">
-          Marked lines are not in the file now. If you restore this, the file is kept as a version too.
+          Marked lines are only in this text. If you restore a version, the file is kept as one too.
         </p>
       )}
     </div>
