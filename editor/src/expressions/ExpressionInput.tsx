@@ -21,7 +21,7 @@ export function ExpressionInput({ nodeId, field, multiline, onChange, onBlur, ..
   const [focused, setFocused] = useState<TextBox | null>(null);
   const Box = multiline ? "textarea" : "input";
   const isCondition = field.syntax === "condition" || field.syntax === "conditions";
-  const takesExpressions = isCondition || (!field.fixed && ["template", "pieces"].includes(field.syntax));
+  const takesExpressions = isCondition || (!field.fixed && field.syntax !== "code");
   return (
     <>
       <Box
