@@ -2,7 +2,7 @@
 import { api, ok } from "../api/client";
 import type { GraphNode, NodeType, Point } from "../api/types";
 import { isInView } from "../commands/pointer";
-import { bestEnd, withWire } from "../flow/connecting";
+import { bestEnd, spliced, withWire } from "../flow/connecting";
 import { newNode, withAdded, without, withPositions } from "../flow/edits";
 import { type End, edgeBetween } from "../flow/ports";
 import { saveNow } from "../flow/saving";
@@ -10,6 +10,7 @@ import { change, isEditable, shown, useFlow } from "../flow/store";
 import { type Shape, shapeOf } from "../nodes/shape";
 import { nodeType } from "../project/catalogue";
 import { fitAll, jumpTo, middleOfView } from "./camera";
+import type { CanvasWire } from "./elements";
 import { clearOf, layOut } from "./layout";
 import { boxOf } from "./placing";
 import { wireUnder, withSplice } from "./splicing";
@@ -33,6 +34,15 @@ export function endOfNew(type: NodeType, from: End): End | undefined {
   return bestEnd({ graph: withAdded(graph, [draft]), analysis }, from, draft.id);
 }
 
+/** The wire that a new node of this type would go into, if it were dropped at a place. */
+export function wireForNew(type: NodeType, at: Point): CanvasWire | undefined {
+  const { graph, analysis } = shown();
+  const draft = newNode(graph, type, at);
+  const { width, height } = shapeOfNew(draft);
+  const wire = wireUnder({ x: at.x - width / 2, y: at.y - HEADER_MIDDLE, width, height });
+  return wire && spliced({ graph: withAdded(graph, [draft]), analysis }, wire.data.edge, draft.id) && wire;
+}
+
 /** Without a place it goes in a free spot. With `from` it is wired to that socket, else into a wire below it. */
 export function addNode(type: NodeType, at?: Point, from?: End): void {
   if (!isEditable()) return;
@@ -43,7 +53,7 @@ export function addNode(type: NodeType, at?: Point, from?: End): void {
   const grip = socket ?? { x: width / 2, y: HEADER_MIDDLE };
   const spot = at ?? (from && besideSocket(from)) ?? middleOfView();
   const box = { x: spot.x - grip.x, y: spot.y - grip.y, width, height };
-  const wire = at && !from ? wireUnder(box) : undefined;
+  const wire = at && !from ? wireForNew(type, at) : undefined;
   const others = useView.getState().nodes.map((node) => boxOf(node.position, node.data));
   const place = at && !from ? box : clearOf(others, box);
   const node = newNode(graph, type, place);

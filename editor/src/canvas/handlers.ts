@@ -9,6 +9,7 @@ import { bestEnd, judgeFrom, spliced, withWire } from "../flow/connecting";
 import { without, withPositions } from "../flow/edits";
 import { edgeBetween, sourceOf, targetOf } from "../flow/ports";
 import { change, shown } from "../flow/store";
+import { holdOver } from "../palette/dragging";
 import { nodeType } from "../project/catalogue";
 import { openCode, openPanel, openQuickAdd } from "../shell/store";
 import { toast } from "../ui/toasts";
@@ -157,7 +158,9 @@ export const handlers = {
   },
 
   onDragOver(event) {
-    if (event.dataTransfer.types.includes(DRAGGED_TYPE)) event.preventDefault();
+    if (!event.dataTransfer.types.includes(DRAGGED_TYPE)) return;
+    event.preventDefault();
+    holdOver(flowPoint(pointOf(event)));
   },
 
   onDrop(event) {

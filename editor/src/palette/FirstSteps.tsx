@@ -27,8 +27,7 @@ function Empty() {
     <div className="pointer-events-none absolute inset-0 z-4 flex flex-col items-center justify-center gap-3 p-6 text-center">
       <h2 className="font-semibold text-base">This flow is empty</h2>
       <p className="max-w-80 text-soft leading-6">
-        Drag a node from the left, double-click the canvas, or press <KeyCaps keys="a" />. <KeyCaps keys="?" /> lists
-        the keys.
+        Drag a node from the left, double-click the canvas, or press <KeyCaps keys="a" /> to search for one.
       </p>
       {start && (
         <Button look="primary" icon={Plus} className="pointer-events-auto" onClick={() => addNode(start)}>

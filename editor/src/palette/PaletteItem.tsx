@@ -1,7 +1,8 @@
 import { Tooltip } from "radix-ui";
 import type { NodeType } from "../api/types";
-import { addNode, DRAGGED_TYPE } from "../canvas/actions";
+import { addNode } from "../canvas/actions";
 import { NodeIcon } from "../nodes/NodeIcon";
+import { letGo, pickUp } from "./dragging";
 
 export function PaletteItem({ type, canAdd }: { type: NodeType; canAdd: boolean }) {
   return (
@@ -10,10 +11,8 @@ export function PaletteItem({ type, canAdd }: { type: NodeType; canAdd: boolean 
         aria-disabled={!canAdd}
         draggable={canAdd}
         onClick={() => addNode(type)}
-        onDragStart={({ dataTransfer }) => {
-          dataTransfer.setData(DRAGGED_TYPE, type.type);
-          dataTransfer.effectAllowed = "copy";
-        }}
+        onDragStart={(event) => pickUp(type, event.dataTransfer)}
+        onDragEnd={letGo}
         className="flex h-7.5 w-full items-center gap-2 rounded-md px-2 text-left hover:bg-hover aria-disabled:cursor-not-allowed! aria-disabled:opacity-45"
       >
         <NodeIcon type={type} size={22} />
