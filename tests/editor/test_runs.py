@@ -1,0 +1,101 @@
+import re
+
+from playwright.sync_api import expect
+
+from support.cli import FLOW
+from support.editor_chat import badge, has_status, press, reaches, send, turns, use_model
+from support.model_server import Reply
+
+LOOP = """
+nodes:
+  - {id: start, type: user_input}
+  - {id: each, type: for_each, data: {items: "{{ input.split() }}"}}
+  - {id: write, type: llm}
+  - {id: sum_up, type: prompt, data: {text: "Got {{ input | join(', ') }}"}}
+edges:
+  - start -> each
+  - each.item -> write
+  - write -> each.result
+  - each.done -> sum_up
+"""
+
+
+def test_messages_for_each_pass_and_past_runs(scratch, model_server, edit):
+    use_model(scratch, model_server)
+    scratch.write(FLOW, LOOP)
+    model_server.script = lambda ask: f'{{"response": "{ask.user.upper()}", "mood": "calm"}}'
+    editor = edit()
+    page = editor.page
+
+    expect(send(editor, "ash birch cedar")).to_contain_text("Got ASH, BIRCH, CEDAR")
+    expect(badge(editor, "each")).to_contain_text("3 passes")
+    expect(badge(editor, "write")).to_have_text(re.compile(r"3 passes · .*s · 45 tokens"))
+    page.mouse.click(*editor.grip("write"))
+    page.get_by_role("combobox", name="Pass", exact=True).select_option(label="write, pass 2")
+    expect(page.get_by_role("region", name="Incoming")).to_contain_text(re.compile("from each.*birch"))
+    expect(page.get_by_role("region", name="Outgoing")).to_contain_text("BIRCH")
+    expect(page.get_by_role("region", name="Outgoing")).to_contain_text('"mood": "calm"')
+    assert editor.serious_findings() == []
+
+    now = '{"nodes": [{"id": "start", "type": "user_input"}, {"id": "out", "type": "end"}], "edges": ["start -> out"]}'
+    scratch.write(FLOW, now)
+    expect(editor.node("out")).to_be_visible()
+    for number in range(20):
+        editor.server.client.post("/api/editor/flows/main/runs", json={"message": f"m{number}"}).raise_for_status()
+    page.get_by_role("tab", name="Runs").click()
+    expect(page.locator("[data-run]")).to_have_count(20)
+    press(page, "Show older runs")
+    page.get_by_role("button", name="ash birch cedar").click()
+    expect(page.get_by_role("region", name="Past run")).to_be_visible()
+    has_status(editor, "sum_up", "completed")
+    expect(editor.node("out")).to_have_count(0)
+    page.get_by_role("tab", name="Timeline").click()
+    expect(page.locator("[data-step]")).to_have_count(6)
+    loop, last = (page.locator(f'[data-step="{path}"] [data-bar]').bounding_box() for path in ("each", "sum_up"))
+    assert loop["x"] < loop["x"] + loop["width"] <= last["x"] + 1
+    assert editor.serious_findings() == []
+    page.locator('[data-step="each[2]/write"]').get_by_role("button").first.click()
+    expect(page.get_by_role("region", name="Outgoing")).to_contain_text("CEDAR")
+
+    press(page, "Back to editing")
+    expect(editor.node("out")).to_be_visible()
+    assert editor.text() == now
+
+
+def test_retrying_reuses_what_came_before(scratch, model_server, edit):
+    use_model(scratch, model_server)
+    second = {"id": "second", "type": "llm", "data": {"instructions": "Fail."}}
+    scratch.chain({"id": "first", "type": "llm"}, second)
+
+    def failing(ask):
+        return Reply("No such luck", status=400) if "Fail." in ask.system else f"({ask.user})"
+
+    model_server.script = failing
+    editor = edit()
+    page = editor.page
+
+    turn = send(editor, "a", until="failed")
+    expect(turn.get_by_role("alert")).to_contain_text(re.compile("Failed at second.*No such luck"))
+    expect(editor.node("second")).to_contain_text("No such luck")
+    model_server.script = lambda ask: f"({ask.user})"
+    press(turn, "Retry from here")
+    expect(reaches(turn, "completed").locator("[data-reply]")).to_have_text("((a))")
+    expect(turns(editor)).to_have_count(1)
+
+    # A resumed run would not see this repair.
+    model_server.script = failing
+    turn = send(editor, "b", until="failed")
+    editor.node("second").get_by_role("textbox", name="Instructions").fill("Succeed.")
+    press(turn, "Retry from here")
+    expect(reaches(turns(editor).nth(2), "completed")).to_contain_text(re.compile(r"From second on\(\(b\)\)"))
+    expect(badge(editor, "first")).to_have_text("Reused")
+
+    press(turns(editor).first, "Inspect")
+    press(page, "Retry from second")
+    expect(reaches(turns(editor).nth(3), "completed")).to_contain_text("((a))")
+    expect(page.get_by_role("region", name="Past run")).to_have_count(0)
+    assert [ask.user for ask in model_server.asks] == ["a", "(a)", "(a)", "b", "(b)", "(b)", "(a)"]
+
+    page.keyboard.press("Control+Enter")
+    expect(reaches(turns(editor).nth(4), "completed")).to_contain_text("((a))")
+    assert [ask.user for ask in model_server.asks[-2:]] == ["a", "(a)"]
