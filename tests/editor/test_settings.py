@@ -69,7 +69,7 @@ def test_from_no_provider_to_a_flow_that_answers(scratch, edit):
         assert "typed" not in page.content()
         dialog.get_by_role("button", name="Close").click()
 
-        expect(control).to_have_text("Default: lab:large")
+        expect(control).to_have_text("lab:large (default)")
         assert editor.server.run(message="Hi")["status"] == "completed"
         [ask] = provider.asks
         assert (ask.model, ask.user, ask.headers["authorization"]) == ("large", "two\nlines", "Bearer lab-typed")
@@ -86,7 +86,7 @@ def test_from_no_provider_to_a_flow_that_answers(scratch, edit):
         page.keyboard.press("Enter")
         assert editor.saved_node("ask")["data"]["model"] == "lab:sm"
         control.click()
-        page.get_by_role("option", name="Default: lab:large").click()
+        page.get_by_role("option", name="lab:large (default)").click()
         assert "model" not in editor.saved_node("ask")["data"]
 
         page.get_by_role("button", name="Settings").click()
@@ -98,7 +98,7 @@ def test_from_no_provider_to_a_flow_that_answers(scratch, edit):
 
         scratch.write("wirework.toml", 'model = "openai:small"\n')
         dialog.get_by_role("button", name="Close").click()
-        expect(control).to_have_text("Default: openai:small")
+        expect(control).to_have_text("openai:small (default)")
 
 
 def test_the_snippets_run_as_they_are_shown(scratch, edit):

@@ -48,7 +48,7 @@ export function ModelChoice({ field, value, disabled, onChange }: ControlProps) 
       className="h-6.5"
       disabled={disabled}
       value={textOf(value) || null}
-      unset={defaultModel ? `Default: ${defaultModel}` : "Not set"}
+      unset={defaultModel ? `${defaultModel} (default)` : "Not set"}
       onChoose={(model) => onChange(model ?? undefined)}
       onConnect={openSettings}
     />

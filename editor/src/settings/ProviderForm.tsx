@@ -28,6 +28,11 @@ export function ProviderForm({ provider, change, onDone }: Props) {
     if (await change.send(api.PUT("/api/editor/settings/provider", { body }), body.name)) onDone();
   }
 
+  function cancel() {
+    change.dismiss();
+    onDone();
+  }
+
   const keyEntry = (
     <Entry
       label="API key"
@@ -68,7 +73,7 @@ export function ProviderForm({ provider, change, onDone }: Props) {
         <Told failure={`There is already a provider "${name.trim()}". Choose another name.`} />
       )}
       <div className="flex justify-end gap-2">
-        <Button onClick={onDone}>Cancel</Button>
+        <Button onClick={cancel}>Cancel</Button>
         <Button type="submit" look="primary" disabled={change.isBusy || isTaken}>
           Save
         </Button>

@@ -32,7 +32,7 @@ export function useChange() {
     }
   }
 
-  return { isBusy, outcome, send };
+  return { isBusy, outcome, send, dismiss: () => setOutcome({ notes: [], failure: null }) };
 }
 
 export type Change = ReturnType<typeof useChange>;
