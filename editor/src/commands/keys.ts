@@ -1,7 +1,7 @@
 /** Keys as commands name them, as a keyboard sends them, and as people read them. */
 export type Stroke = Pick<KeyboardEvent, "key" | "code" | "ctrlKey" | "metaKey" | "altKey" | "shiftKey">;
 
-const IS_MAC = /Mac|iPhone|iPad/.test(navigator.platform);
+const IS_MAC = /Mac|iPhone|iPad/.test(globalThis.navigator?.platform ?? "");
 const partsOf = (keys: string) => keys.split(/\+(?=.)/);
 
 export function matches(keys: string, stroke: Stroke, isMac = IS_MAC): boolean {
