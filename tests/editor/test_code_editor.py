@@ -43,7 +43,7 @@ def test_a_tool_is_edited_in_monaco_which_marks_its_problems(scratch, edit):
     dialog = opened(editor, "add")
     assert page.evaluate(fetched)
     append(editor, "oops = = 1")
-    expect(dialog.get_by_role("status")).to_contain_text("Line 3:")
+    expect(dialog.get_by_role("status")).to_contain_text("line 3")
     expect(dialog.locator(".squiggly-error")).to_have_count(1)
     assert editor.serious_findings() == []
     page.keyboard.press("Shift+Home")

@@ -90,7 +90,7 @@ function ProblemLine({ problem }: { problem: Problem }) {
   return (
     <p className={`flex gap-1.5 ${colour}`}>
       <Icon size={14} aria-hidden className="mt-0.5 shrink-0" />
-      {problem.field_line ? `Line ${problem.field_line}: ${problem.message}` : problem.message}
+      {problem.message}
     </p>
   );
 }

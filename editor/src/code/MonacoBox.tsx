@@ -13,7 +13,6 @@ export interface MonacoProps {
 
 const OPTIONS: monaco.editor.IStandaloneEditorConstructionOptions = {
   automaticLayout: true,
-  bracketPairColorization: { enabled: false },
   // A real text area, which the editor's own keys leave alone.
   editContext: false,
   fontSize: 13,

@@ -12,7 +12,7 @@ from wirework.engine.partial import Part, Pass, prefix_of
 from wirework.engine.run_states import RunRefused
 from wirework.engine.storage import StoredRun
 
-_RECALLED = re.compile(r"#(history|conversation|memory:[^#]*)$")
+_RECALLED = re.compile(r"^#history$|#(conversation|memory:[^#]*)$")
 
 
 def opening_of(plan: Plan, earlier: StoredRun, node_id: str, *, only: bool) -> list[Step]:

@@ -117,7 +117,7 @@ class _Values:
         self.passes = passes_for(asked.node, asked.loops, self._ledger.nodes, item_ports) or []
 
     def scope_for(self, template: Template) -> dict[str, Any]:
-        scope = {
+        scope: dict[str, Any] = {
             "turn": self._turn(),
             "nodes": {node: self._values_of(node) for node, _ in template.references},
             "secrets": {name: MASK for name in template.secrets if self._project.has_secret(name)},
