@@ -92,7 +92,7 @@ function Footer({ run, atWork }: { run: Run; atWork: string | undefined }) {
         ...(run.settledAt ? [duration(run.seconds)] : []),
         ...spending(usage),
       ];
-  const link = "shrink-0 hover:text-ink hover:underline";
+  const link = "ml-1.5 shrink-0 hover:text-ink hover:underline";
   return (
     <footer className="flex items-center gap-1.5 text-[11.5px] text-soft">
       <StatusIcon status={run.status} />

@@ -3,7 +3,7 @@ import { useFlow } from "../flow/store";
 import { listRuns } from "../runs/listing";
 import { listedRun } from "../runs/run";
 import { putRun, runAt, useRuns } from "../runs/store";
-import { isWatched, watch } from "../runs/watching";
+import { isWatched, stopWatching, watch } from "../runs/watching";
 import { focusMessage, type Session, useChat } from "./store";
 
 export const OWN_PREFIX = "editor-";
@@ -41,6 +41,8 @@ function enter(session: Session): void {
   const flow = useFlow.getState().name;
   const kept = new URLSearchParams({ session: session.session, ...(session.user !== null && { user: session.user }) });
   if (flow !== null) localStorage.setItem(itemOf(flow), kept.toString());
+  const { turns, past } = useRuns.getState();
+  stopWatching(turns.filter((id) => id !== past));
   useChat.setState({ session, earlier: null, isLoading: false });
   useRuns.setState({ turns: [], current: null, starting: null, refusal: null });
 }

@@ -10,9 +10,10 @@ import { moment, spending } from "./figures";
 import { listRuns } from "./listing";
 import { Empty } from "./parts";
 import { openPast } from "./past";
-import { listedRun, type RunStatus } from "./run";
+import { isLive, listedRun, type RunStatus } from "./run";
 import { LOOKS, StatusIcon } from "./Status";
 import { useRuns } from "./store";
+import { isWatched } from "./watching";
 
 const FILTERS: RunStatus[] = ["completed", "failed", "paused", "interrupted", "cancelled", "running"];
 
@@ -79,7 +80,9 @@ function Pages({ flow, status }: { flow: string; status: RunStatus | undefined }
 }
 
 function Entry({ entry }: { entry: Schemas["RunEntry"] }) {
-  const known = useRuns(({ runs }) => runs.get(entry.run_id));
+  const heard = useRuns(({ runs }) => runs.get(entry.run_id));
+  // A run that was left while it was under way has gone on without this tab.
+  const known = heard && (!isLive(heard) || isWatched(heard.id) || heard.trouble) ? heard : undefined;
   const isOpen = useRuns(({ past }) => past === entry.run_id);
   const run = isOpen && known ? known : listedRun(entry);
   const [status, usage] = [(known ?? run).status, (known ?? run).result?.usage];

@@ -68,8 +68,14 @@ export const canResume = ({ status }: Run): boolean => status === "failed" || st
 /** A partial run takes over an earlier run's results, with no work of its own. */
 export const isReused = ({ status, spans }: Step): boolean => status === "completed" && !spans.length;
 
+/** Time in which several passes worked at once counts once. */
 export function secondsOf(steps: readonly Step[]): number {
-  return steps.flatMap(({ spans }) => spans).reduce((sum, { from, to }) => sum + (to ?? from) - from, 0);
+  let [seconds, reached] = [0, 0];
+  for (const { from, to } of steps.flatMap(({ spans }) => spans).sort((one, other) => one.from - other.from)) {
+    seconds += Math.max(0, (to ?? from) - Math.max(from, reached));
+    reached = Math.max(reached, to ?? from);
+  }
+  return seconds;
 }
 
 /** The cost is unknown if that of any step is. */

@@ -10,9 +10,11 @@ const LOST = "The connection to the editor's server was lost. If it has stopped,
 const readers = new Map<string, AbortController>();
 
 /** The runs themselves go on. */
-export function stopWatching(): void {
-  for (const reader of readers.values()) reader.abort();
-  readers.clear();
+export function stopWatching(ids: readonly string[] = [...readers.keys()]): void {
+  for (const id of ids) {
+    readers.get(id)?.abort();
+    readers.delete(id);
+  }
 }
 
 /** Catch up with a run, and stay with it until it ends or pauses. A failure to do so becomes its `trouble`. */
