@@ -5,13 +5,11 @@ from playwright.sync_api import sync_playwright
 
 from support.cli import Scratch
 from support.editor import Editor, editor_server, launch
-from support.programs import require_chromium
 
 
 # Playwright keeps an event loop running in this thread, so it must end before any async test begins.
 @pytest.fixture(scope="module")
 def browser():
-    require_chromium()
     with sync_playwright() as playwright, launch(playwright) as chromium:
         yield chromium
 

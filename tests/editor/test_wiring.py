@@ -64,6 +64,7 @@ def test_each_kind_of_wire_and_socket_has_its_own_look(scratch, edit):
           - {id: start, type: user_input}
           - {id: each, type: for_each, data: {items: [1]}}
           - {id: inner, type: prompt, data: {text: "{{ item }}"}}
+          - {id: after, type: end}
           - {id: one, type: agent}
           - {id: two, type: agent}
           - {id: aide, type: agent}
@@ -73,6 +74,7 @@ def test_each_kind_of_wire_and_socket_has_its_own_look(scratch, edit):
           - start -> each
           - each.item -> inner
           - inner -> each.result
+          - each.done -> after
           - start -> one
           - one.link-bottom -> two.link-top
           - aide.agent -> one.tools
@@ -100,7 +102,7 @@ def test_each_kind_of_wire_and_socket_has_its_own_look(scratch, edit):
     kinds, colours, outlines = map(set, zip(*looks, strict=True))
     assert len(kinds) == len(colours) == len(outlines) >= 9
 
-    for region, inside, outside in (("loop", "inner", "each"), ("group", "two", "start")):
+    for region, inside, outside in (("loop", "inner", "after"), ("group", "two", "start")):
         box = editor.page.locator(f'[data-region="{region}"]').bounding_box()
         for name, is_inside in ((inside, True), (outside, False)):
             x, y = editor.middle(editor.node(name))

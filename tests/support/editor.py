@@ -8,8 +8,6 @@ def test_something(scratch, edit):
 """
 
 import contextlib
-import os
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,6 +17,7 @@ import httpx
 from playwright.sync_api import expect
 
 from support.cli import FLOW, PATIENCE
+from support.programs import require_chromium
 from support.served import Served, eventually
 from wirework.core.reading.documents import parse_yaml
 
@@ -28,12 +27,8 @@ _WAIT_MS = 30_000
 
 
 def launch(playwright):
-    """`CHROMIUM` names the browser, if it is not on the path."""
-    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
-    found = next(filter(None, (name and shutil.which(name) for name in names)), None)
-    assert found, "Install Chromium, or set CHROMIUM to its path."
     expect.set_options(timeout=_WAIT_MS)
-    return playwright.chromium.launch(executable_path=found, args=_QUIET)
+    return playwright.chromium.launch(executable_path=require_chromium(), args=_QUIET)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,12 @@ import shutil
 import pytest
 
 
+def require(*names):
+    """The path of the first of these that is installed."""
+    found = next(filter(None, (name and shutil.which(name) for name in names)), None)
+    return found or pytest.skip(f"{names[-1]} is not installed. scripts/install_programs.sh installs it.")
+
+
 def require_chromium():
-    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
-    if not any(name and shutil.which(name) for name in names):
-        pytest.skip("Chromium is not installed. Install it, or set CHROMIUM to its path.")
+    """`CHROMIUM` names the browser, if it is not on the path."""
+    return require(os.environ.get("CHROMIUM"), "chromium-browser", "google-chrome", "chromium")

@@ -1,5 +1,5 @@
 import { Background, MiniMap, ReactFlow, SelectionMode } from "@xyflow/react";
-import { memo } from "react";
+import { memo, useState } from "react";
 import { isEditable, useFlow } from "../flow/store";
 import { FlowNode } from "../nodes/FlowNode";
 import { useShell } from "../shell/store";
@@ -28,6 +28,8 @@ function Surface() {
   const nodes = useView((view) => view.nodes);
   const wires = useView((view) => view.wires);
   const canEdit = useFlow(isEditable);
+  // On an empty canvas the fit would wait for the first node, and then move it from where it was dropped.
+  const [opensWithNodes] = useState(nodes.length > 0);
   return (
     <ReactFlow
       {...handlers}
@@ -48,9 +50,9 @@ function Surface() {
       selectionMode={SelectionMode.Partial}
       zoomOnDoubleClick={false}
       minZoom={0.05}
-      fitView
+      fitView={opensWithNodes}
       fitViewOptions={FIT}
-      attributionPosition="top-right"
+      attributionPosition="bottom-right"
     >
       {OVERLAYS}
     </ReactFlow>
@@ -58,7 +60,8 @@ function Surface() {
 }
 
 const Overview = memo(function Overview() {
-  if (!useShell((shell) => shell.showsMinimap)) return null;
+  const [isWanted, hasNodes] = [useShell((shell) => shell.showsMinimap), useView((view) => view.nodes.length > 0)];
+  if (!isWanted || !hasNodes) return null;
   return (
     <MiniMap pannable zoomable style={MINIMAP} nodeBorderRadius={16} className="overflow-hidden rounded-lg border" />
   );

@@ -10,6 +10,7 @@ export interface Box extends Point {
 }
 
 const LINK_GAP = 72;
+const LOOP_GAP = 96;
 const MARGIN = 24;
 /** A tile's name stands beside it. */
 const TILE_NAME_WIDTH = 130;
@@ -31,7 +32,7 @@ export function layOut(drawing: Drawing, shapes: ReadonlyMap<string, Shape>): Ma
   const keys = new Map(columns.flatMap((column, index) => column.map((id) => [id, `n${index}`] as const)));
   const roomsOf = (column: string[]) => column.map((id) => roomOf(shapes.get(id) as Shape));
 
-  const dag = new Dag().setGraph({ rankdir: "LR", nodesep: drawing.analysis.loops.length ? 96 : 64, ranksep: 80 });
+  const dag = new Dag().setGraph({ rankdir: "LR", nodesep: 64, ranksep: 80 });
   columns.forEach((column, index) => {
     const rooms = roomsOf(column);
     const height = rooms.reduce((sum, room) => sum + room.height + LINK_GAP, -LINK_GAP);
@@ -56,7 +57,25 @@ export function layOut(drawing: Drawing, shapes: ReadonlyMap<string, Shape>): Ma
       y += (shapes.get(id) as Shape).height + LINK_GAP;
     }
   });
+  for (const { body } of drawing.analysis.loops) keepClear(new Set(body), positions, shapes);
   return positions;
+}
+
+/** Moves other nodes up or down, out of a loop's shading, where they would seem to be a part of it. */
+function keepClear(body: ReadonlySet<string>, positions: Map<string, Point>, shapes: ReadonlyMap<string, Shape>): void {
+  const boxes = [...positions].map(([id, point]) => ({ id, ...point, ...roomOf(shapes.get(id) as Shape) }));
+  const inside = boxes.filter(({ id }) => body.has(id));
+  if (!inside.length) return;
+  const [left, right] = [Math.min(...inside.map(({ x }) => x)), Math.max(...inside.map((box) => box.x + box.width))];
+  const top = Math.min(...inside.map(({ y }) => y)) - LOOP_GAP;
+  const bottom = Math.max(...inside.map((box) => box.y + box.height)) + LOOP_GAP;
+  const beside = boxes.filter((box) => !body.has(box.id) && box.x < right && box.x + box.width > left);
+  const above = beside.filter((box) => 2 * box.y + box.height < top + bottom);
+  const below = beside.filter((box) => !above.includes(box));
+  const up = Math.max(0, ...above.map((box) => box.y + box.height - top));
+  const down = Math.max(0, ...below.map((box) => bottom - box.y));
+  for (const { id, x, y } of above) positions.set(id, { x, y: y - up });
+  for (const { id, x, y } of below) positions.set(id, { x, y: y + down });
 }
 
 /** What stands to the right of what, in the order of the sockets, so that wires need not cross. */
