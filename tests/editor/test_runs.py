@@ -2,14 +2,15 @@ import re
 
 from playwright.sync_api import expect
 
-from support.cli import FLOW
+from support.cli import FLOW, PATIENCE
 from support.editor_chat import badge, has_status, press, reaches, send, turns, use_model
 from support.model_server import Reply
+from support.served import eventually
 
 LOOP = """
 nodes:
   - {id: start, type: user_input}
-  - {id: each, type: for_each, data: {items: "{{ input.split() }}"}}
+  - {id: each, type: for_each, data: {items: [ash, birch, cedar]}}
   - {id: write, type: llm}
   - {id: sum_up, type: prompt, data: {text: "Got {{ input | join(', ') }}"}}
 edges:
@@ -99,3 +100,31 @@ def test_retrying_reuses_what_came_before(scratch, model_server, edit):
     page.keyboard.press("Control+Enter")
     expect(reaches(turns(editor).nth(4), "completed")).to_contain_text("((a))")
     assert [ask.user for ask in model_server.asks[-2:]] == ["a", "(a)"]
+
+
+def test_a_crashed_run_is_resumed_and_a_lost_server_is_named(scratch, model_server, edit):
+    use_model(scratch, model_server)
+    scratch.chain({"id": "bot", "type": "llm"})
+    model_server.script = lambda ask: Reply("Back again", delay=0 if len(model_server.asks) == 2 else PATIENCE)
+    crashing = scratch.start("run", FLOW, "From the terminal")
+    eventually(lambda: model_server.asks)
+    crashing.kill()
+    crashing.wait()
+    editor = edit()
+    page = editor.page
+
+    page.get_by_role("tab", name="Runs").click()
+    page.get_by_role("combobox", name="Status").select_option(label="Interrupted")
+    page.get_by_role("button", name="From the terminal").click()
+    has_status(editor, "bot", "cancelled")
+    press(page, "Resume")
+    expect(page.locator("[data-reply]")).to_have_text("Back again")
+    has_status(editor, "bot", "completed")
+
+    page.get_by_role("tab", name="Chat").click()
+    turn = send(editor, "Hello", until="running")
+    assert editor.faults == []
+    editor.server.process.kill()
+    expect(turn.get_by_role("alert")).to_contain_text("start it again with: wirework edit")
+    page.close()
+    editor.faults[:] = [fault for fault in editor.faults if "net::ERR_" not in fault]

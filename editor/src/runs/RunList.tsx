@@ -79,6 +79,8 @@ function Pages({ flow, status }: { flow: string; status: RunStatus | undefined }
   );
 }
 
+const bringIntoView = (element: HTMLElement | null) => void element?.scrollIntoView({ block: "nearest" });
+
 function Entry({ entry }: { entry: Schemas["RunEntry"] }) {
   const heard = useRuns(({ runs }) => runs.get(entry.run_id));
   // A run that was left while it was under way has gone on without this tab.
@@ -103,7 +105,7 @@ function Entry({ entry }: { entry: Schemas["RunEntry"] }) {
         </span>
       </button>
       {isOpen && (
-        <div className="px-3.5 py-2.5">
+        <div ref={bringIntoView} className="px-3.5 py-2.5">
           <Reply run={run} />
         </div>
       )}
