@@ -12,7 +12,10 @@ TYPED = "the quick brown fox jumps over the lazy dog, and goes to sleep"
 NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 WHEN_DRAWN = """async count => {
     const has = selector => document.querySelectorAll(selector).length;
-    while (has('.react-flow__node') < count || has('.react-flow__edge') < count - 1) await NEXT_FRAME;
+    while (has('.react-flow__node') < count || has('.react-flow__edge') < count - 1) {
+        if (performance.now() > 20000) throw new Error('The flow was not drawn.');
+        await NEXT_FRAME;
+    }
     await NEXT_FRAME;
     return performance.now();
 }""".replace("NEXT_FRAME", NEXT_FRAME)

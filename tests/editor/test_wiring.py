@@ -141,3 +141,22 @@ def test_what_is_unknown_or_invalid_stays_marked_through_an_edit(scratch, edit):
     added = [line for line in editor.text().splitlines() if line not in written.splitlines()]
     assert [line.strip() for line in added] == ["data:", "instructions: Be brief."]
     assert [line for line in editor.text().splitlines() if line not in added] == written.splitlines()
+
+
+def test_a_large_flow_has_all_its_wires_and_shows_controls_close_up(scratch, edit):
+    steps = [
+        {"id": f"n{at}", "type": "prompt", "data": {"text": "Go on."}, "position": {"x": at % 12 * 340, "y": at * 40}}
+        for at in range(120)
+    ]
+    scratch.chain(*steps)
+    editor = edit()
+    expect(editor.page.locator(".react-flow__edge")).to_have_count(len(steps))
+    expect(editor.page.locator(".react-flow textarea")).to_have_count(0)
+
+    editor.page.mouse.move(*editor.middle(editor.node("n66")))
+    while editor.node("n66").bounding_box()["width"] < 200:
+        editor.page.mouse.wheel(0, -200)
+    editor.node("n66").locator("textarea").fill("Stop.")
+
+    assert editor.saved_node("n66")["data"] == {"text": "Stop."}
+    assert editor.page.locator(".react-flow textarea").count() < len(steps) / 2

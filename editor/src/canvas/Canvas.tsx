@@ -16,8 +16,6 @@ const NODE_TYPES = { node: FlowNode };
 const WIRE_TYPES = { wire: Wire };
 const MULTI_SELECT = ["Shift", "Meta", "Control"];
 const MINIMAP = { width: 140, height: 88 };
-/** With more nodes than this, those out of sight are left out of the page. */
-const MANY = 80;
 
 export function Canvas() {
   const name = useFlow((state) => state.name);
@@ -44,7 +42,6 @@ function Surface() {
       nodesDraggable={canEdit}
       nodesConnectable={canEdit}
       edgesReconnectable={canEdit}
-      onlyRenderVisibleElements={nodes.length > MANY}
       deleteKeyCode={null}
       multiSelectionKeyCode={MULTI_SELECT}
       selectionMode={SelectionMode.Partial}

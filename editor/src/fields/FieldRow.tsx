@@ -1,4 +1,4 @@
-import { Maximize2, Plus } from "lucide-react";
+import { Braces, Maximize2, Plus } from "lucide-react";
 import { type ComponentType, type ReactNode, useState } from "react";
 import type { Field } from "../api/types";
 import type { NodeView } from "../canvas/elements";
@@ -68,7 +68,7 @@ export function FieldRow({ view, field, form, canEdit }: Props) {
         </span>
         {canSwitch && !disabled && (
           <Mini label={`Use an expression for ${field.label}`} isOn={form === "expression"} onClick={switchForm}>
-            <span className="font-serif italic">fx</span>
+            <Braces size={12} />
           </Mini>
         )}
         {(form === "list" || form === "pairs") && !disabled && (

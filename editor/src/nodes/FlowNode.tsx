@@ -1,6 +1,8 @@
 import { type NodeProps, useViewportStore } from "@xyflow/react";
 import { memo } from "react";
 import type { CanvasNode, NodeView } from "../canvas/elements";
+import { overlaps } from "../canvas/layout";
+import { boxOf } from "../canvas/placing";
 import { useView } from "../canvas/view";
 import { NodeLogs, RunBadge, useNodeStatus } from "../runs/OnNode";
 import { Header } from "./Header";
@@ -9,48 +11,58 @@ import { NodeName } from "./NodeName";
 import { NodeProblems } from "./NodeProblems";
 import { Note } from "./Note";
 import { Rows } from "./Rows";
-import { Sockets } from "./Sockets";
+import { Anchors, Sockets } from "./Sockets";
 
-/** Below this zoom no control can be read, and a large flow draws its nodes as plain boxes. */
+/** Below this zoom no control can be read. */
 const READABLE_ZOOM = 0.35;
 const FEW = 24;
+/** Room for what hangs below and beside a node. */
+const OVERHANG = 200;
 
-export const FlowNode = memo(
-  function FlowNode({ id, data: view }: NodeProps<CanvasNode>) {
-    const isFar = useViewportStore(
-      ({ transform }) => transform[2] < READABLE_ZOOM && useView.getState().nodes.length > FEW,
-    );
-    const marks = {
-      "data-status": useNodeStatus(id),
-      "data-severity": severityOf(view),
-      "data-node-type": view.node.type,
-    };
-    if (isFar) {
-      return (
+/** A large flow draws a node as a plain box while it is too small to read, or out of sight. */
+export function FlowNode({ data: view, selected, positionAbsoluteX, positionAbsoluteY }: NodeProps<CanvasNode>) {
+  const isPlain = useViewportStore(({ transform: [x, y, zoom], width, height }) => {
+    if (useView.getState().nodes.length <= FEW) return false;
+    const sight = { x: -x / zoom, y: -y / zoom, width: width / zoom, height: height / zoom };
+    const isInSight = overlaps(boxOf({ x: positionAbsoluteX, y: positionAbsoluteY }, view), sight, OVERHANG);
+    return zoom < READABLE_ZOOM || !(isInSight || selected);
+  });
+  return <Drawn view={view} isPlain={isPlain} />;
+}
+
+const Drawn = memo(function Drawn({ view, isPlain }: { view: NodeView; isPlain: boolean }) {
+  const { id } = view.node;
+  const marks = {
+    "data-status": useNodeStatus(id),
+    "data-severity": severityOf(view),
+    "data-node-type": view.node.type,
+  };
+  if (isPlain) {
+    return (
+      <>
         <div {...marks} className={`card truncate p-3 font-semibold text-3xl! ${tintOf(view.type)}`}>
           {view.shape.look === "card" && id}
         </div>
-      );
-    }
-    return (
-      <>
-        <div {...marks} className={view.shape.look === "note" ? "card bg-warn-soft!" : "card"}>
-          <Body view={view} />
-        </div>
-        <Sockets view={view} />
-        <div className="absolute right-0 bottom-full mb-1.5 flex justify-end whitespace-nowrap">
-          <RunBadge id={id} isCompact={view.shape.look === "tile"} />
-        </div>
-        <div className="absolute top-full left-0 mt-2 flex w-66 flex-col items-start gap-1">
-          <NodeProblems view={view} />
-          <NodeLogs id={id} />
-        </div>
+        <Anchors view={view} />
       </>
     );
-  },
-  // Its position is React Flow's business, so a drag draws nothing here.
-  (before, after) => before.data === after.data,
-);
+  }
+  return (
+    <>
+      <div {...marks} className={view.shape.look === "note" ? "card bg-warn-soft!" : "card"}>
+        <Body view={view} />
+      </div>
+      <Sockets view={view} />
+      <div className="absolute right-0 bottom-full mb-1.5 flex justify-end whitespace-nowrap">
+        <RunBadge id={id} isCompact={view.shape.look === "tile"} />
+      </div>
+      <div className="absolute top-full left-0 mt-2 flex w-66 flex-col items-start gap-1">
+        <NodeProblems view={view} />
+        <NodeLogs id={id} />
+      </div>
+    </>
+  );
+});
 
 function Body({ view }: { view: NodeView }) {
   if (view.shape.look === "note") return <Note view={view} />;

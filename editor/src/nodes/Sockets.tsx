@@ -38,6 +38,19 @@ export function Sockets({ view }: { view: NodeView }) {
   });
 }
 
+/** React Flow measures a node's sockets in the page, and draws no wire to one that it does not find. */
+export function Anchors({ view }: { view: NodeView }) {
+  return view.shape.sockets.map(({ id, side, edge, x, y }) => (
+    <div
+      key={`${side} ${id}`}
+      className={`${side} absolute size-5`}
+      style={{ left: x - 10, top: y - 10 }}
+      data-handleid={id}
+      data-handlepos={edge}
+    />
+  ));
+}
+
 function describe({ id, side, port }: Socket): string {
   if (!port) return `The node has no port "${id}".`;
   return `${port.label} (${side === "source" ? port.gives : port.takes.join(" or ")})\n${port.description}`.trim();

@@ -1,6 +1,6 @@
 /**
  * Where everything on a node stands, worked out without the browser. So a flow can be laid out before it is drawn,
- * and its wires drawn without the nodes that are out of sight.
+ * and its wires drawn to nodes that are only plain boxes.
  */
 import type { Field, GraphNode, NodeType, Port, Ports } from "../api/types";
 import type { Form } from "../fields/forms";
