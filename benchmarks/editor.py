@@ -21,7 +21,7 @@ from pages.gestures import measure_page
 from support.cli import FLOW, Scratch
 from support.editor import EDITOR, editor_server, launch
 
-NODES, COLUMNS, ROUNDS = 500, 20, 3
+NODES, COLUMNS, ROUNDS = 500, 20, 5
 MIDDLE = "n250"
 
 

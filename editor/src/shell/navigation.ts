@@ -33,9 +33,9 @@ export async function openFlow(name: string | null): Promise<void> {
 }
 
 /** The flow in the address, else the project's only flow, else the home page. */
-async function openFirstPage(): Promise<void> {
+async function openFirstPage(pageStarted: Promise<void>): Promise<void> {
   if (useHasStarted.getState()) return;
-  const [flow] = await Promise.all([firstFlow(), loadCatalogue()]);
+  const [flow] = await Promise.all([firstFlow(), loadCatalogue(), pageStarted]);
   showFlow(flow);
   writeAddress("replace");
   useHasStarted.setState(true);
@@ -54,8 +54,8 @@ async function firstFlow(): Promise<FlowState | null> {
   return asked === null && first && !second ? readFlow(first.name) : null;
 }
 
-export function startNavigation(): void {
-  void followChanges(openFirstPage);
+export function startNavigation(pageStarted: Promise<void>): void {
+  void followChanges(() => openFirstPage(pageStarted));
   addEventListener("popstate", () => {
     // If the open flow cannot be left, the address goes back to it.
     if (useHasStarted.getState()) void reporting(openFlow(flowInAddress()).finally(() => writeAddress("push")));
