@@ -24,7 +24,9 @@ async def run_cluster(
         answer = _replaced(text, [], question, "before_agent")
     else:
         toolbox = await open_toolbox(givers, context)
-        spec = replace(question.spec, tools=tuple(offer.declaration for offer in toolbox.values()))
+        tools = tuple(offer.declaration for offer in toolbox.values())
+        sub_agents = tuple(name for name, offer in toolbox.items() if offer.tool.is_agent)
+        spec = replace(question.spec, tools=tools, sub_agents=sub_agents)
         host = Host(runtime, spec, question.calls, ToolCalls(toolbox, hooks, context), hooks)
         with silenced(hooks.screens_text):
             answer = await ask(question, host.converse)

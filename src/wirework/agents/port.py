@@ -26,6 +26,8 @@ class AgentSpec:
     output_schema: Mapping[str, Any] | None = None
     tools: Sequence[ToolDeclaration] = ()
     """Their names are unique, and suit every provider."""
+    sub_agents: Sequence[str] = ()
+    """The names of those tools that are agents. They too are called through the host."""
 
 
 class AgentHost(Protocol):

@@ -1,25 +1,40 @@
 """The runtimes behind the agent port. Their libraries take seconds to import, so each is loaded on first use."""
 
 import asyncio
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-from wirework.agents import adk
+from wirework.agents import adk, agno
 from wirework.agents.port import AgentRuntime
 
-RUNTIMES: dict[str, Callable[[], AgentRuntime]] = {"adk": adk.load}
+RUNTIMES: dict[str, Callable[[], AgentRuntime]] = {"adk": adk.load, "agno": agno.load}
+
+_loads: dict[str, Future[AgentRuntime]] = {}
+_cluster: ContextVar[str] = ContextVar("cluster_runtime")
 
 
 async def get_runtime(name: str) -> AgentRuntime:
-    loading = _loading(name)
+    loading = _loads.get(name)
+    # A failure is not kept, so a running server finds an extra that was installed since.
+    if loading is None or (loading.done() and loading.exception()):
+        pool = ThreadPoolExecutor(1, f"load-{name}")
+        loading = _loads[name] = pool.submit(RUNTIMES[name])
+        pool.shutdown(wait=False)
     # Shielded, because other runs wait for the same load.
     return loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
 
 
-@functools.cache
-def _loading(name: str) -> Future[AgentRuntime]:
-    pool = ThreadPoolExecutor(1, f"load-{name}")
-    loading = pool.submit(RUNTIMES[name])
-    pool.shutdown(wait=False)
-    return loading
+@contextmanager
+def running_on(name: str) -> Iterator[None]:
+    token = _cluster.set(name)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+
+
+def cluster_runtime(own: str) -> str:
+    """A sub-agent runs on the runtime of the agent that calls it, and on its own if something else does."""
+    return _cluster.get(own)

@@ -34,6 +34,11 @@ async def stop(tasks: Collection[asyncio.Task[Any]]) -> None:
     """Cancel and wait, even through a second cancellation: a side effect under way must be recorded."""
     for task in tasks:
         task.cancel()
+    await wait_out(tasks)
+
+
+async def wait_out(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """A cancellation is raised only once they have ended."""
     cancellation = None
     while running := [task for task in tasks if not task.done()]:
         try:

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import warnings
 
-from wirework.agents.port import AgentRuntime, AgentSpec
-from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolCall, ToolDeclaration
+from wirework.agents.port import AgentRuntime
+from wirework.agents.rehearsal import rehearse
 
 
 def load() -> AgentRuntime:
@@ -14,9 +14,7 @@ def load() -> AgentRuntime:
     from wirework.agents.adk.runtime import AdkRuntime
 
     runtime = AdkRuntime()
-    # ADK imports much of itself during its first turn, which would stall the loop of a real one.
-    spec = AgentSpec("rehearsal", "none", tools=[ToolDeclaration("greet", "", {"type": "object"})])
-    asyncio.run(runtime.run(spec, [ChatMessage("user", "Hello")], _Rehearsal()))
+    asyncio.run(rehearse(runtime))
     return runtime
 
 
@@ -27,12 +25,3 @@ def _silence() -> None:
     logger.propagate = False
     warnings.filterwarnings("ignore", module=r"(google|wirework\.agents)\.adk(\.|$)")
     warnings.filterwarnings("ignore", message=r"\[(EXPERIMENTAL|WIP)\]")
-
-
-class _Rehearsal:
-    async def call_model(self, request: ChatRequest) -> ChatReply:
-        calls = (ToolCall("1", "greet", {}),) if len(request.messages) == 1 else ()
-        return ChatReply(ChatMessage("assistant", "Hello", calls))
-
-    async def call_tool(self, position: int) -> ChatMessage:
-        return ChatMessage("tool", "Hello", call_id="1", name="greet")

@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.agents.llm_agent import LlmAgent
 from google.adk.agents.run_config import RunConfig
@@ -17,10 +16,10 @@ from google.adk.events.event_actions import EventActions
 from google.adk.models.llm_response import LlmResponse
 from google.adk.sessions.in_memory_session_service import InMemorySessionService
 from google.adk.sessions.session import Session
-from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from wirework.agents.adk.contents import to_contents, to_events, to_messages
+from wirework.agents.adk.contexts import LimitedContext
 from wirework.agents.adk.llm import from_request, to_request, to_response, unsent_settings
 from wirework.agents.adk.runtime import APP, identifier
 from wirework.agents.adk.tools import DeclaredTool
@@ -130,10 +129,8 @@ class CallbackHooks(Hooks):
             return None
         invocation, actions = self._invocation, EventActions()
         invocation.session.events = to_events(to_contents(self._heard), self._name)
-        if call_id is None:
-            arguments["callback_context"] = CallbackContext(invocation, event_actions=actions)
-        else:
-            arguments["tool_context"] = ToolContext(invocation, function_call_id=call_id, event_actions=actions)
+        parameter = "callback_context" if call_id is None else "tool_context"
+        arguments[parameter] = LimitedContext(invocation, function_call_id=call_id, event_actions=actions)
         wired = self._context.attached(f"{kind}_callback")
         with self._context.member(wired[0], kind) if wired else nullcontext(self._context) as own:
             try:

@@ -22,6 +22,9 @@ class DeclaredTool(BaseTool):
         schema = copy_of(dict(self._parameters))
         return types.FunctionDeclaration(name=self.name, description=self.description, parameters_json_schema=schema)
 
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
+        raise NotImplementedError("A callback cannot run a tool. Return None from before_tool to let it run.")
+
 
 class HostedTool(DeclaredTool):
     def __init__(self, declaration: ToolDeclaration, answer: Callable[[ToolContext], Awaitable[Any]]) -> None:

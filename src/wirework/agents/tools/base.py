@@ -28,6 +28,7 @@ class Tool:
     repeatable: bool = False
     journals_itself: bool = False
     """A sub-agent or a flow: its own steps make it safe to run again, so the call as a whole is no side effect."""
+    is_agent: bool = False
 
 
 @runtime_checkable

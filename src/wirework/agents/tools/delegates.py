@@ -18,8 +18,8 @@ _REQUEST = {
 }
 
 
-def request_tool(name: str, description: str, work: Work, *, approval: bool = False) -> Tool:
-    return Tool(name, description, _REQUEST, work, approval=approval, journals_itself=True)
+def request_tool(name: str, description: str, work: Work, *, approval: bool = False, is_agent: bool = False) -> Tool:
+    return Tool(name, description, _REQUEST, work, approval=approval, journals_itself=True, is_agent=is_agent)
 
 
 async def run_own_flow(arguments: dict[str, Any], context: ClusterContext) -> Any:

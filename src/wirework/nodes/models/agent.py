@@ -7,7 +7,7 @@ from wirework.agents.callbacks import KINDS, Callback, check_code
 from wirework.agents.cluster import run_cluster
 from wirework.agents.hooks import Hooks
 from wirework.agents.port import AgentSpec
-from wirework.agents.runtimes import RUNTIMES, get_runtime
+from wirework.agents.runtimes import RUNTIMES, cluster_runtime, get_runtime, running_on
 from wirework.agents.tools.base import safe_name
 from wirework.agents.tools.delegates import request_tool
 from wirework.agents.tools.toolbox import Delegate
@@ -60,7 +60,7 @@ _FIELDS = [
         "Runtime",
         "string",
         "adk",
-        description="The library that runs it.",
+        description="The library that runs it and its sub-agents.",
         fixed=True,
         options=tuple(RUNTIMES),
         advanced=True,
@@ -83,7 +83,7 @@ class Agent(ReplyingUnit, MemberUnit):
 
     UNIT_ID = "agent"
     UI_LABEL = "Agent"
-    KEYWORDS = ("ai", "assistant", "chat", "bot", "adk", "memory", "sub-agent")
+    KEYWORDS = ("ai", "assistant", "chat", "bot", "adk", "agno", "memory", "sub-agent")
 
     _was_screened = False
 
@@ -102,14 +102,15 @@ class Agent(ReplyingUnit, MemberUnit):
 
     async def provide(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
         async def work(arguments: dict[str, Any], own: ClusterContext) -> Any:
-            outputs = await self.run_process(inputs, config | {"prompt": arguments["request"], "memory": "none"}, own)
+            given = {"prompt": arguments["request"], "memory": "none", "runtime": cluster_runtime(config["runtime"])}
+            outputs = await self.run_process(inputs, config | given, own)
             if config["output_schema"] is not None:
                 return outputs["data"].value
             if self._was_screened and not is_silenced():
                 own.stream(outputs["response"].content)
             return outputs["response"].content
 
-        tool = request_tool(config["name"] or context.node_id, config["description"] or "", work)
+        tool = request_tool(config["name"] or context.node_id, config["description"] or "", work, is_agent=True)
         return {"agent": Delegate(tool, cast(ClusterContext, context).timeout)}
 
     async def answer(
@@ -118,7 +119,8 @@ class Agent(ReplyingUnit, MemberUnit):
         runtime = await get_runtime(config["runtime"])
         hooks = await _hooks(question.spec, inputs, config, context)
         self._was_screened = hooks.screens_text
-        return await run_cluster(question, runtime, inputs.get("tools", ()), hooks, context)
+        with running_on(config["runtime"]):
+            return await run_cluster(question, runtime, inputs.get("tools", ()), hooks, context)
 
 
 def _is_code(source: str | None) -> bool:

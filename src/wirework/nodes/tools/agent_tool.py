@@ -61,6 +61,7 @@ class AgentTool(MemberUnit):
                 config["description"] or agent.description,
                 through(agent, cluster.attached("agent")[0]),
                 approval=config["approval"],
+                is_agent=True,
             )
         else:
             raise NodeError("type-mismatch", 'What is wired to "agent" is not an agent. Wire an Agent node there.')
