@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from wirework.agents.bounds import is_silenced
 from wirework.agents.hooks import ModelPlan
@@ -13,10 +13,17 @@ from wirework.core.errors import NodeError
 from wirework.models.catalog import get_model
 from wirework.models.chat import ChatModel, ChatReply, ChatRequest, Usage
 from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.outside import outside_of
 
 
 def choose_model(reference: str | None, context: Context) -> ChatModel:
     """The node's own model, else the run's default."""
+    if (outside := outside_of(context)) is not None:
+        return cast(ChatModel, outside.model(reference, lambda: _real_model(reference, context)))
+    return _real_model(reference, context)
+
+
+def _real_model(reference: str | None, context: Context) -> ChatModel:
     reference = reference or context.services.default_model
     if not reference:
         raise NodeError(
@@ -81,7 +88,7 @@ class ModelCalls:
 
     async def _obtain(self, plan: ModelPlan) -> dict[str, Any]:
         if plan.replacement is not None:
-            return {"reply": ChatReply(plan.replacement, Usage(cost=0)).to_dict(), "at": iso_now(), "replaced": True}
+            return {"reply": ChatReply(plan.replacement, Usage(cost=0)).to_dict(), "at": self._now(), "replaced": True}
         model = choose_model(plan.model, self._context) if plan.model else self.model
         stream = ReplyStream(self._context.stream, unwrap=self._unwrap)
         on_text = stream.feed if self._streams and not is_silenced() else _discard
@@ -96,7 +103,11 @@ class ModelCalls:
         self._context.add_usage(reply.usage.prompt_tokens, reply.usage.completion_tokens, reply.usage.cost)
         if reply.message.tool_calls and stream.has_sent:
             self._context.reset_stream()
-        return {"reply": reply.to_dict(), "at": iso_now()}
+        return {"reply": reply.to_dict(), "at": self._now()}
+
+    def _now(self) -> str:
+        """In a test the clock stands still, so that a prompt that quotes it can be replayed."""
+        return iso_now() if outside_of(self._context) is None else self._context.turn.now
 
     @property
     def was_cut_off(self) -> bool:
@@ -120,7 +131,7 @@ class ModelCalls:
         return {
             "provider": self.model.provider,
             "model": self.model.name,
-            "executed_at": self._answered_at or iso_now(),
+            "executed_at": self._answered_at or self._now(),
             "usage": {
                 "prompt_tokens": sum(usage.prompt_tokens for usage in usages),
                 "completion_tokens": sum(usage.completion_tokens for usage in usages),

@@ -53,6 +53,8 @@ async def run_node(node: NodePlan, frame: Frame, run_scope: RunScope) -> None:
     record = NodeRecord("running", now - run.started, None, seen, _NOTHING, logs)
     run.emit("node_started", path, None, now)
     try:
+        if run.world is not None:
+            node = run.world.node(node, path)
         context, now = await _attempts(node, frame, path, record, bind(node, frame, seen), run_scope)
     except BaseException as ending:
         _end_badly(node, frame, path, record, ending)

@@ -14,6 +14,7 @@ from wirework.engine.inputs import deliveries
 from wirework.engine.records import NodeRecord, Spend
 from wirework.engine.steps import Steps, pending_for
 from wirework.sdk.context import Turn
+from wirework.sdk.outside import Call, Outside, through
 from wirework.sdk.services import Services
 from wirework.sdk.signals import Answer, PendingKind
 
@@ -94,6 +95,11 @@ class PublicContext:
     def services(self) -> Services:
         return self._frame.run.services
 
+    @property
+    def outside(self) -> Outside | None:
+        world = self._frame.run.world
+        return None if world is None else world.at(self, self._path, self._key, self.deadline)
+
     def _lend(self, message: StandardMessage) -> StandardMessage:
         return message if self._node.is_builtin else StandardMessage(**copy_of(message.to_dict()))
 
@@ -130,9 +136,15 @@ class PublicContext:
         self._frame.run.tokens.withdraw(self._path)
 
     def add_usage(self, prompt_tokens: int, completion_tokens: int, cost: float | None) -> None:
-        self._frame.run.write("usage", self._path, Spend(prompt_tokens, completion_tokens, cost).to_dict())
+        usage = Spend(prompt_tokens, completion_tokens, cost).to_dict()
+        self._frame.run.write("usage", self._path, usage)
+        if (outside := self.outside) is not None:
+            outside.count(usage)
 
     async def step(self, name: str, work: Callable[[], Awaitable[T]], *, commit: bool = True) -> T:
+        if self._is_custom(work):
+            given = self._incoming and self._incoming.value
+            work = through(self, lambda: Call("step", {"name": name, "input": given}), work)
         return await self.steps.step(f"{self._key}#{name}", work, commit)
 
     def forget(self, *names: str) -> None:
@@ -142,7 +154,14 @@ class PublicContext:
     async def side_effect(
         self, name: str, work: Callable[[], Awaitable[T]], *, description: str, value: Any = None
     ) -> T:
+        if self._is_custom(work):
+            request = {"name": name, "description": description, "value": value}
+            work = through(self, lambda: Call("effect", request, changes_things=True), work)
         return await self.steps.side_effect(f"{self._key}#{name}", work, self._path, description, value)
+
+    def _is_custom(self, work: object) -> bool:
+        """Our own work, even on a custom node's behalf, says for itself where it meets the world."""
+        return not self._node.is_builtin and not str(getattr(work, "__module__", "")).startswith("wirework.")
 
     async def pause(self, name: str, question: str, value: Any = None, kind: PendingKind = "approval") -> Answer:
         answer = self.steps.answer_to(pending_for(f"{self._key}#{name}", kind, self._path, str(question), value))

@@ -11,6 +11,7 @@ from wirework.engine.journal import Journal, Step, StepKind
 from wirework.engine.ledger import Ledger
 from wirework.engine.records import NodeRecord
 from wirework.engine.tokens import TokenOutlet
+from wirework.engine.world import World
 from wirework.sdk.services import Services
 from wirework.sdk.signals import Pending
 
@@ -33,6 +34,8 @@ class Run:
         self.listeners: list[Listener] = []
         self.observers: list[Callable[[str, object], None]] = []
         """Told of work that is no event, such as a model's call, with the path of its node."""
+        self.world: World | None = None
+        """Only in a flow test."""
         self.tokens = TokenOutlet(self)
         self.history: list[dict[str, Any]] = []
         self.cut_off: dict[str, Pending] = {}

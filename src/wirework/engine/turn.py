@@ -62,7 +62,7 @@ async def _play(plan: Plan, turn: Turn, run: Run) -> Outcome:
     _withdraw_earlier_tokens(run)
     if plan.uses_history:
         run.history = await Steps(run, None).step("#history", lambda: run.services.conversation(HISTORY_TURNS), False)
-    frame = Frame(run, turn, failure_is_fatal=True)
+    frame = Frame(run, turn if run.world is None else run.world.turn(turn), failure_is_fatal=True)
     if PART in run.ledger.results:
         reply = await play_part(plan, Part.of(run.ledger.results[PART]), frame)
     else:

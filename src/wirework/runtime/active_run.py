@@ -12,6 +12,7 @@ from wirework.engine.partial import PART
 from wirework.engine.run import Run, RunServices
 from wirework.engine.storage import CONVERSATION, HeldRun
 from wirework.engine.turn import Outcome, run_turn
+from wirework.engine.world import World
 from wirework.runtime.result import Result, summary
 from wirework.sdk.context import Turn
 
@@ -42,6 +43,10 @@ class ActiveRun:
     @property
     def last_seq(self) -> int:
         return self._run.last_seq
+
+    def play_in(self, world: World) -> None:
+        """For a flow test, before the run's first event."""
+        self._run.world = world
 
     def cancel(self) -> None:
         self._stop("cancelled")

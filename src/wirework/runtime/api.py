@@ -4,13 +4,14 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from wirework.compiler.graph_rules import START_TYPE, log_passed
+from wirework.engine.storage import Store
 from wirework.runtime import background
 from wirework.runtime.active_run import ActiveRun
 from wirework.runtime.flow import Flow, History
-from wirework.runtime.loading import load_dict, load_file
+from wirework.runtime.loading import LoadedFlow, load_dict, load_file
 from wirework.runtime.memory_store import MemoryStore
 from wirework.runtime.project import Project
 from wirework.runtime.result import Result
@@ -21,13 +22,22 @@ from wirework.runtime.stream import EventStream
 LoadChat = Callable[[], History | Awaitable[History | None] | None]
 
 
+class Script(Protocol):
+    def _runs(self, project: Project, flow: LoadedFlow, store: Store) -> Runs: ...
+
+
 def load(
-    flow: str | os.PathLike[str] | Mapping[str, Any], *, nodes: Iterable[object] = (), store: str | None = None
+    flow: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    nodes: Iterable[object] = (),
+    store: str | None = None,
+    script: Script | None = None,
 ) -> Flow:
     """Check and compile a flow, from its file or as a dict. An invalid one raises `FlowError`.
 
     A dict belongs to the current folder's project. `nodes` are `FlowUnit` classes and `@node` functions. Runs and
     memories last as long as the flow does, unless `store` is a database's URL, such as `sqlite:///runs.db`.
+    `script` is a `wirework.testing.ScriptedModel`, which then answers for every model.
     """
     if isinstance(flow, str | os.PathLike):
         project = Project.of_flow(Path(flow), nodes)
@@ -35,11 +45,11 @@ def load(
     else:
         project = Project.of_folder(Path.cwd(), nodes)
         loaded = load_dict(project, flow)
-    if store is None:
-        return Flow(loaded, Runs(project, MemoryStore()))
-    database = store_at(store)
-    expire_runs(database, project)
-    return Flow(loaded, Runs(project, database))
+    kept: Store = MemoryStore()
+    if store is not None:
+        kept = database = store_at(store)
+        expire_runs(database, project)
+    return Flow(loaded, Runs(project, kept) if script is None else script._runs(project, loaded, kept))
 
 
 class BuiltTurn:

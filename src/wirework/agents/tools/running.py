@@ -12,6 +12,7 @@ from wirework.core.errors import NodeError, OutcomeUnknown
 from wirework.core.schemas import violation
 from wirework.core.values import copy_of, preview
 from wirework.sdk.context import ClusterContext
+from wirework.sdk.outside import Call, through
 
 FATAL = ("callback-failed", "outcome-unknown")
 """Failures that no model is told of. It could go round a broken guard, or repeat what a person chose not to."""
@@ -57,13 +58,14 @@ def _fault_in(arguments: Any, tool: Tool) -> str | None:
 async def _call(offer: Offer, arguments: dict[str, Any], own: ClusterContext) -> Any:
     tool = offer.tool
 
-    async def work() -> Any:
+    async def call() -> Any:
         async with timer(offer.timeout):
             return await tool.call(copy_of(arguments), own)
 
     if tool.journals_itself:
         with limited_to(offer.timeout):
             return await tool.call(copy_of(arguments), own)
+    work = through(own, lambda: Call("tool", {"tool": tool.name, "args": arguments}), call)
     if tool.repeatable:
         return await work()
     return await own.side_effect("call", work, description=f"the call to {tool.name}", value=arguments)

@@ -15,6 +15,7 @@ from wirework.models.imports import import_off_loop
 from wirework.nodes.actions.email_addresses import read_addresses
 from wirework.nodes.actions.incoming import Incoming, incoming_for, sent_message
 from wirework.sdk.context import Context
+from wirework.sdk.outside import Call, is_held_back, through
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _FORMATS = ("text", "markdown", "html")
 _LINE_BREAKS = re.compile(r"[\0-\x1f\x7f\x85\u2028\u2029]+")
 _ADDRESSES = ["string", "list"]
+_STAND_IN = "stand-in@wirework.invalid"
 
 _FIELDS = [
     FieldDefinition(
@@ -87,7 +89,8 @@ async def _letter(config: dict[str, Any], incoming: Incoming, context: Context) 
     cc = read_addresses("cc", config["cc"])
     if not to:
         raise NodeError("delivery-failed", 'The email has no recipient. Set "to".')
-    senders = read_addresses("from", config["from"] or context.services.variable("SMTP_FROM"))
+    usual = context.services.variable("SMTP_FROM") or (_STAND_IN if is_held_back(context) else None)
+    senders = read_addresses("from", config["from"] or usual)
     if len(senders) != 1:
         raise NodeError("delivery-failed", 'The email needs one sender. Put SMTP_FROM in .env, or set "from".')
     subject = _LINE_BREAKS.sub(" ", text_of(config["subject"] or incoming.get("subject") or "")).strip()
@@ -116,7 +119,7 @@ async def _deliver(letter: "Letter", context: Context) -> Any:
     """Each attempt that reached someone is a side effect of its own, so the next goes only to those left out."""
     from wirework.nodes.actions.email_smtp import MailServer, refusals_text
 
-    server = MailServer.of(context.services)
+    server = None if is_held_back(context) else MailServer.of(context.services)
     mail = await asyncio.to_thread(letter.as_bytes)
     left = everyone = list(dict.fromkeys(address.addr_spec for address in (*letter.to, *letter.cc)))
     was_sent_now = False
@@ -124,13 +127,21 @@ async def _deliver(letter: "Letter", context: Context) -> Any:
     async def send() -> dict[str, Any]:
         nonlocal was_sent_now
         was_sent_now = True
-        return {"refused": await server.send(letter.sender.addr_spec, left, mail)}
+        assert server is not None
+        return {"refused": await server.send(letter.sender.addr_spec, left, mail), "message_id": letter.message_id}
 
+    def described() -> Call:
+        nonlocal was_sent_now
+        was_sent_now = True
+        request = {"to": left, "subject": letter.subject, "body": letter.body, "format": letter.format}
+        return Call("email", request, changes_things=True, stand_in={"message_id": f"<{_STAND_IN}>"})
+
+    work = through(context, described, send)
     for attempt in itertools.count():
         value = {"to": left, "subject": letter.subject, "body": letter.body, "message_id": letter.message_id}
         try:
             description = f"the email to {', '.join(left)}"
-            result = await context.side_effect(f"send:{attempt}", send, description=description, value=value)
+            result = await context.side_effect(f"send:{attempt}", work, description=description, value=value)
             refused = result.get("refused") if isinstance(result, dict) else None
             if not isinstance(refused, dict) or not refused.keys() & set(left):
                 return result

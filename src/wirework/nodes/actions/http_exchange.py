@@ -10,6 +10,7 @@ from wirework.core.messages import StandardMessage
 from wirework.core.values import parse_json
 from wirework.nodes.actions.excerpts import excerpt
 from wirework.sdk.context import Context
+from wirework.sdk.outside import Call, through
 from wirework.web.fetch import Fetched, Unanswered, fetch, prepare
 from wirework.web.text import decode_body, media_type
 from wirework.web.urls import without_login
@@ -28,22 +29,32 @@ class Exchange:
         async def work() -> dict[str, Any]:
             return self._answer(self._succeeded(await self._fetch(follow_redirects=True)))
 
-        return await self.context.step("request", work)
+        return await self.context.step("request", through(self.context, self._described, work))
 
     async def as_side_effect(self, shown: dict[str, Any]) -> dict[str, Any]:
         await prepare(self.url, host_is_written=self.host_is_written)
         value = {"method": self.method, "url": without_login(self.url), **shown}
-        result = await self.context.side_effect("send", self._send, description=f"the {self._name}", value=value)
+        send = through(self.context, self._described, self._send)
+        result = await self.context.side_effect("send", send, description=f"the {self._name}", value=value)
         # After either of the first two the request is never sent again. The last two may come from a person.
         match result:
             case {"$see_other": str(location)}:
-                return await self.context.step("result", lambda: self._see_other(location))
+                call = Call("http", {"method": "GET", "url": location})
+                follow = through(self.context, lambda: call, lambda: self._see_other(location))
+                return await self.context.step("result", follow)
             case {"$unusable": [str(code), str(message)]}:
                 raise NodeError(code, message)
             case dict():
                 return result
             case _:
                 return {"status": 200, "headers": {}, "response": result}
+
+    def _described(self) -> Call:
+        request: dict[str, Any] = {"method": self.method, "url": self.url, "headers": self.headers}
+        if self.body is not None:
+            request["body"] = _parsed(self.body.decode(errors="replace"), "")
+        changes_things = self.method not in ("GET", "HEAD", "OPTIONS")
+        return Call("http", request, changes_things, {"status": 200, "headers": {}, "response": {}})
 
     @property
     def _name(self) -> str:

@@ -11,6 +11,7 @@ from wirework.core.values import preview, text_of
 from wirework.models.imports import import_off_loop
 from wirework.nodes.actions.incoming import incoming_for, sent_message
 from wirework.sdk.context import Context
+from wirework.sdk.outside import Call, is_held_back, through
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 from wirework.web.urls import build_url, is_web_address
@@ -124,7 +125,7 @@ async def _sender(config: dict[str, Any], channel: str | None, context: Context)
         await prepare(address.url, host_is_written=not address.host_is_data)
         return Webhook(address, services.settings.allow_hosts).send
     token = (services.secret("SLACK_BOT_TOKEN") or "" if config["token"] is None else config["token"]).strip()
-    if not re.fullmatch("[!-~]+", token):
+    if not re.fullmatch("[!-~]+", token) and not is_held_back(context):
         remedy = 'Put SLACK_BOT_TOKEN in .env, or set "token" or "webhook_url".'
         raise NodeError("delivery-failed", f"There is no usable Slack token. {remedy}")
     if channel is None:
@@ -155,10 +156,14 @@ async def _send_all(posts: list[dict[str, Any]], send: _Send, context: Context) 
 async def _send_one(name: str, what: str, post: dict[str, Any], send: _Send, context: Context) -> Any:
     from wirework.nodes.actions.slack_senders import RateLimited
 
+    def described() -> Call:
+        return Call("slack", post, changes_things=True, stand_in={"ts": "0000000000.000000"})
+
+    work = through(context, described, lambda: send(post))
     waited = 0.0
     while True:
         try:
-            return await context.side_effect(name, lambda: send(post), description=what, value=post)
+            return await context.side_effect(name, work, description=what, value=post)
         except RateLimited as limit:
             seconds = limit.seconds
         waited += seconds

@@ -10,6 +10,7 @@ from wirework.core.folders import check_exists
 from wirework.core.messages import StandardMessage
 from wirework.nodes.tools.common import tools_output
 from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.outside import Call, through
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import KnownFields
@@ -65,11 +66,18 @@ class Knowledge(MemberUnit):
         return [safe_name(config.get("name") or node_id)]
 
     async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
-        found = await _search(config, config["query"] or "", context)
-        files = list(dict.fromkeys(match["file"] for match in found.matches))
-        metadata = {"search": found.kind, "files": files, "unread": found.unread}
-        text = "\n\n".join(f"[{_place(match)}]\n{match['text']}" for match in found.matches)
-        return {"text": StandardMessage.of(text, metadata), "matches": StandardMessage.of(found.matches, metadata)}
+        async def search() -> dict[str, Any]:
+            found = await _search(config, config["query"] or "", context)
+            return {"matches": found.matches, "search": found.kind, "unread": found.unread}
+
+        # A search may download a model, and ranks otherwise where there is none.
+        asked = {name: config[name] for name in ("path", "query", "top_k")}
+        found = await through(context, lambda: Call("search", asked), search)()
+        matches = found["matches"]
+        files = list(dict.fromkeys(match["file"] for match in matches))
+        metadata = {"search": found["search"], "files": files, "unread": found["unread"]}
+        text = "\n\n".join(f"[{_place(match)}]\n{match['text']}" for match in matches)
+        return {"text": StandardMessage.of(text, metadata), "matches": StandardMessage.of(matches, metadata)}
 
     async def provide(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
         check_exists(context.resolve_path(config["path"]), config["path"])

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wirework.agents.tools.base import Tool, safe_name
@@ -11,6 +11,7 @@ from wirework.agents.tools.mcp.pool import POOL
 from wirework.agents.tools.mcp.servers import FoundDead, Server, mcp_error
 from wirework.core.problems import suggest
 from wirework.sdk.context import ClusterContext
+from wirework.sdk.outside import Call, through
 
 if TYPE_CHECKING:
     from mcp.types import Tool as ListedTool
@@ -34,7 +35,13 @@ class McpTools:
         async def read(connection: "Connection") -> "list[ListedTool]":
             return await self._before(deadline, connection, connection.list_tools())
 
-        return [self._tool(listed) for listed in self._included(await self._use(read, context))]
+        async def declarations() -> list[dict[str, Any]]:
+            return [_declaration(listed) for listed in self._included(await self._use(read, context))]
+
+        def described() -> Call:
+            return Call("listing", {"include": self.include}, credentials=astuple(self.server))
+
+        return [self._tool(declared) for declared in await through(context, described, declarations)()]
 
     async def _call(self, name: str, arguments: dict[str, Any], context: ClusterContext) -> Any:
         deadline = self._deadline()
@@ -82,12 +89,11 @@ class McpTools:
         wanted = {known[name] for name in self.include}
         return [tool for tool in listed if tool.name in wanted]
 
-    def _tool(self, listed: "ListedTool") -> Tool:
-        return Tool(
-            name=listed.name,
-            description=listed.description or listed.title or "",
-            parameters=listed.input_schema,
-            call=functools.partial(self._call, listed.name),
-            approval=self.approval,
-            repeatable=self.repeatable,
-        )
+    def _tool(self, declared: dict[str, Any]) -> Tool:
+        call = functools.partial(self._call, declared["name"])
+        return Tool(**declared, call=call, approval=self.approval, repeatable=self.repeatable)
+
+
+def _declaration(listed: "ListedTool") -> dict[str, Any]:
+    description = listed.description or listed.title or ""
+    return {"name": listed.name, "description": description, "parameters": listed.input_schema}

@@ -1,0 +1,60 @@
+"""The seam between a run and the world. A flow test stands in for the world here, and an ordinary run has no seam."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeVar, cast
+
+T = TypeVar("T")
+
+Work = Callable[[], Awaitable[T]]
+CallKind = Literal["model", "tool", "listing", "search", "http", "email", "slack", "step", "effect"]
+"""Recordings store these names. The last two are custom nodes' own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    kind: CallKind
+    request: dict[str, Any]
+    """JSON that is the same each time the flow asks for the same."""
+    changes_things: bool = False
+    stand_in: Any = None
+    """The result, if it changes things and is held back."""
+    credentials: Any = None
+    """JSON that the real call needs besides. It is never recorded."""
+
+
+class Outside(Protocol):
+    """The world, as one node at one place in a run meets it."""
+
+    @property
+    def sends(self) -> bool:
+        """Whether mail and Slack messages really go out. If not, they need no credentials."""
+
+    async def call(self, call: Call, work: Work[Any]) -> Any:
+        """The JSON that `work` gives, or what stands in for it."""
+
+    def model(self, reference: str | None, real: Callable[[], Any]) -> Any:
+        """The chat model for a node that names `reference`, or none."""
+
+    def count(self, usage: dict[str, Any]) -> None:
+        """Hear of a cost, which may belong to a call that is being recorded."""
+
+
+class _HasOutside(Protocol):
+    outside: Outside | None
+
+
+def outside_of(context: object) -> Outside | None:
+    """Every node's context has one, but it is no part of what custom nodes are promised."""
+    return cast(_HasOutside, context).outside
+
+
+def through(context: object, describe: Callable[[], Call], work: Work[T]) -> Work[T]:
+    """`work` itself, unless this is a test."""
+    outside = outside_of(context)
+    return work if outside is None else lambda: outside.call(describe(), work)
+
+
+def is_held_back(context: object) -> bool:
+    outside = outside_of(context)
+    return outside is not None and not outside.sends

@@ -1,0 +1,117 @@
+"""Decides what becomes of each call: it is replayed, held back, or really made and perhaps recorded."""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from wirework.core.errors import NodeError
+from wirework.engine.steps import plain
+from wirework.sdk.context import Context
+from wirework.sdk.outside import Call, Work
+from wirework.testing.doubles.findings import Fault, Sent
+from wirework.testing.doubles.model import ModelDouble
+from wirework.testing.doubles.secrets import credentials_in, steady, without_credentials
+from wirework.testing.doubles.tape import failure_from, outcome_of
+from wirework.testing.recording import RecordedCall
+
+if TYPE_CHECKING:
+    from wirework.testing.doubles.case import Doubles
+    from wirework.testing.doubles.stage import Stage
+
+_MESSAGES = ("email", "slack")
+_BEING_RECORDED: ContextVar[RecordedCall | None] = ContextVar("being_recorded", default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Spot:
+    """Meets `Outside`."""
+
+    case: "Doubles"
+    stage: "Stage"
+    context: Context
+    path: str
+    place: str
+    deadline: float | None
+
+    @property
+    def sends(self) -> bool:
+        return self.case.sends
+
+    def model(self, reference: str | None, real: Callable[[], Any]) -> ModelDouble:
+        return ModelDouble(self, reference, real)
+
+    def count(self, usage: dict[str, Any]) -> None:
+        if (recorded := _BEING_RECORDED.get()) is not None:
+            recorded.usage.append(usage)
+
+    def stop(self, fault: Exception) -> NoReturn:
+        self.case.stop(fault)
+
+    def masked(self, value: Any) -> Any:
+        return self.stage.secrets.masker.mask_value(plain(value))
+
+    async def call(self, call: Call, work: Work[Any]) -> Any:
+        case, tape = self.case, self.stage.tape
+        if call.kind == "tool" and call.request["tool"] in case.tool_results:
+            return case.tool_result(call.request["tool"])
+        request = self._shown(call, call.request)
+        is_message = call.kind in _MESSAGES
+        recorded = None
+        if tape is not None:
+            try:
+                recorded = tape.take(self.place, call.kind, request, self.path)
+            except Fault as fault:
+                self.stop(fault)
+        if is_message:
+            is_real = case.sends
+        else:
+            is_real = recorded is None and (case.is_recording or case.sends or not call.changes_things)
+        if is_real and (name := self.stage.variables.missing_in((call.request, call.credentials))):
+            remedy = "Set it in .env, or fix the node's output."
+            self.stop(Fault(f'"{self.path}" needs the secret {name} for a real call. {remedy}', self.path))
+        if call.changes_things:
+            case.sent.append(Sent(self.path, call.kind, request, self.stage.number, is_real))
+        if recorded is not None and not is_real:
+            for usage in recorded.usage:
+                self.context.add_usage(**usage)  # type: ignore[arg-type]
+            return await outcome_of(recorded, self.deadline)
+
+        async def perform() -> Any:
+            result = await work() if is_real else call.stand_in
+            return steady(result) if call.kind == "http" else result
+
+        # A call within another is not made when the outer one is replayed.
+        if case.is_recording and _BEING_RECORDED.get() is None:
+            return await self._record(call, request, perform)
+        return await perform()
+
+    async def _record(self, call: Call, request: dict[str, Any], work: Work[Any]) -> Any:
+        recorded = RecordedCall(at=self.place, kind=call.kind, request=request)
+        self.stage.calls.append(recorded)
+        token = _BEING_RECORDED.set(recorded)
+        try:
+            result = await work()
+            recorded.result = self._shown(call, result)
+        except asyncio.CancelledError:
+            recorded.unfinished = True
+            raise
+        except BaseException as error:
+            # A pause is no outcome, and nor is a rate limit that Slack's node waits out.
+            if isinstance(error, NodeError if call.kind == "slack" else Exception):
+                assert isinstance(error, Exception)
+                recorded.failure = failure_from(error)
+            else:
+                self.stage.calls[:] = [other for other in self.stage.calls if other is not recorded]
+            raise
+        finally:
+            _BEING_RECORDED.reset(token)
+        return result
+
+    def _shown(self, call: Call, value: Any) -> Any:
+        if call.kind != "http":
+            return self.masked(value)
+        for credential in credentials_in(value):
+            self.stage.secrets.hide("HTTP credential", credential)
+        return without_credentials(self.masked(value))
