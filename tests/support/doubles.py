@@ -1,0 +1,44 @@
+"""Plays a flow's turns with doubles."""
+
+import asyncio
+from pathlib import Path
+
+from wirework.runtime.loading import load_dict
+from wirework.runtime.project import Project
+from wirework.runtime.request import make_answer
+from wirework.testing.doubles import Doubles
+from wirework.testing.recording import read_recordings, write_recordings
+
+
+async def play(doubles, document, *messages, nodes=(), model=None, events=None):
+    """The last turn's result. Every question is approved."""
+    project = Project.of_folder(Path.cwd(), nodes)
+    loaded = load_dict(project, document)
+    runs = doubles.runs(project, loaded)
+    if events is not None:
+        runs.watchers.append(lambda active: active.listeners.append(events.append))
+    async with asyncio.timeout(60):
+        for message in messages or ["Hello"]:
+            active = await runs.start(loaded, runs.request(message, session="test", model=model))
+            result = await doubles.result(runs, active)
+            while result.pending:
+                active = await runs.take_up(result.run_id, make_answer(result.pending[0].id, True))
+                result = await doubles.result(runs, active)
+    return result
+
+
+async def record(document, *messages, send=False, **options):
+    """Writes a.recording.yaml in the current folder."""
+    doubles = Doubles(record=True, send=send, recording=read_recordings(Path("a.test.yaml")).get("case"))
+    result = await play(doubles, document, *messages, **options)
+    assert doubles.faults == []
+    write_recordings(Path("a.test.yaml"), {"case": doubles.recording()})
+    return result
+
+
+def replaying():
+    return Doubles(recording=read_recordings(Path("a.test.yaml"))["case"])
+
+
+def recorded_text():
+    return Path("a.recording.yaml").read_text()

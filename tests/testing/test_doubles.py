@@ -1,0 +1,109 @@
+import pytest
+
+import wirework
+from support.doubles import play, record, recorded_text, replaying
+from support.flows import flow, node
+from support.slack_server import slack  # noqa: F401
+from support.smtp_server import smtp  # noqa: F401
+from support.web_server import site  # noqa: F401
+from wirework.testing.doubles import Doubles
+
+NOTIFY = flow(
+    "start -> mail; mail -> post",
+    mail=node("email", to="ops@example.com", subject="Hi"),
+    post=node("slack", channel="#ops"),
+)
+
+
+@pytest.fixture(autouse=True)
+def _empty_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+async def test_what_changes_things_is_held_back_and_needs_no_credentials(site):  # noqa: F811
+    document = flow(
+        "start -> get; get -> put; put -> mail; mail -> post; get -> hook; post -> hook.when",
+        get=node("http", url=site.url),
+        put=node("http", method="POST", url=site.url, json={"a": 1}, repeatable=True),
+        mail=node("email", to="ops@example.com", subject="Hi", body="Text"),
+        post=node("slack", channel="#ops", token="{{secrets.UNSET_TOKEN}}"),
+        hook=node("slack", webhook_url="{{secrets.UNSET_WEBHOOK}}"),
+    )
+    doubles = Doubles()
+    result = await play(doubles, document)
+    assert (result.error, len(site.seen)) == (None, 1)
+    assert list(map(str, doubles.sent)) == [
+        f"POST {site.url}",
+        'an email to ops@example.com: "Hi"',
+        "a Slack message to #ops",
+        "a Slack message to a webhook",
+    ]
+    assert doubles.sent[0].request["body"] == {"a": 1}
+
+
+async def test_messages_go_out_only_when_told(smtp, slack):  # noqa: F811
+    await play(Doubles(), NOTIFY)
+    await record(NOTIFY)
+    await play(replaying(), NOTIFY)
+    assert (smtp.mails, slack.posts) == ([], [])
+    doubles = Doubles(send=True)
+    await play(doubles, NOTIFY)
+    assert (len(smtp.mails), slack.texts) == (1, ["Hello"])
+    assert [each.for_real for each in doubles.sent] == [True, True]
+
+
+async def test_a_real_call_is_not_made_with_a_stand_in_for_a_secret(site):  # noqa: F811
+    doubles = Doubles()
+    await play(doubles, flow("start -> get", get=node("http", url=site.url, query={"k": "{{secrets.UNSET_KEY}}"})))
+    assert "needs the secret UNSET_KEY" in doubles.faults[0].message
+    assert site.seen == []
+
+
+async def test_fixed_outputs_choose_a_value_a_branch_or_a_failure():
+    document = flow(
+        "start -> crm; crm -> check; check.true -> yes; check.false -> no; crm.error -> sorry",
+        crm=node("http", url="{{ turn.data.missing.url }}"),
+        check=node("conditional", condition="input.status == 200"),
+        **{name: node("prompt", text=name) for name in ("yes", "no", "sorry")},
+    )
+    assert (await play(Doubles(outputs={"crm": {"status": 200}}), document)).reply == "yes"
+    assert (await play(Doubles(outputs={"crm": {"status": 200}, "check.false": "x"}), document)).reply == "no"
+    assert (await play(Doubles(outputs={"crm.error": "Down"}), document)).reply == "sorry"
+    for outputs, said in ({"crm": 5}, "does not fit"), ({"crm.outptu": {}}, 'Did you mean "output"'):
+        doubles = Doubles(outputs=outputs)
+        assert (await play(doubles, document)).status == "interrupted"
+        assert said in doubles.faults[0].message
+
+
+async def test_a_custom_nodes_steps_and_side_effects_are_recorded_with_their_cost_and_failures():
+    done = []
+
+    class Charge(wirework.FlowUnit):
+        UNIT_ID = "charge"
+
+        @classmethod
+        def setup_interface(cls):
+            return wirework.UISchema(outputs=[wirework.PortDefinition("output", "Output", "charge", "string")])
+
+        async def run_process(self, inputs, config, context):
+            async def look_up():
+                context.add_usage(3, 4, 0.5)
+                raise KeyError("card")
+
+            async def pay():
+                done.append(1)
+                return "receipt"
+
+            try:
+                await context.step("look-up", look_up)
+            except LookupError as error:
+                return {"output": f"{error} {await context.side_effect('pay', pay, description='the payment')}"}
+
+    document = flow("start -> charge", charge=node("charge"))
+    doubles = Doubles()
+    assert (await play(doubles, document, nodes=[Charge])).reply == "'card' None"
+    assert (done, str(doubles.sent[0])) == ([], "the payment")
+    await record(document, nodes=[Charge])
+    result = await play(replaying(), document, nodes=[Charge])
+    assert (result.reply, result.usage.cost, done) == ("'card' receipt", 0.5, [1])
+    assert "raised: KeyError" in recorded_text()
