@@ -27,7 +27,7 @@ def load_flow(typed: str, *, as_json: bool = False) -> tuple[Project, LoadedFlow
         loaded = load_file(project, path)
     except FlowError as error:
         refuse(error, root, as_json=as_json)
-    show_problems(terminal(), _from_here(loaded.warnings, root))
+    show_problems(terminal(), from_here(loaded.warnings, root))
     return project, loaded
 
 
@@ -39,7 +39,7 @@ def refuse(error: FlowError, root: Path, *, as_json: bool = False, stored_in: st
             "The run is unchanged. Restore the custom nodes and settings that it needs, and try again.\n"
         )
     # The file may have been edited since the copy was made, so its lines would be the wrong ones.
-    verdict(_from_here(error.problems, root), as_json=as_json, quotes=stored_in is None)
+    verdict(from_here(error.problems, root), as_json=as_json, quotes=stored_in is None)
     raise typer.Exit(status.INVALID) from None
 
 
@@ -70,8 +70,8 @@ def _check(path: Path, projects: dict[Path, Project]) -> list[Problem]:
         if root not in projects:
             projects[root] = Project.of_flow(path)
     except FlowError as error:
-        return _from_here(error.problems, root)
-    return _from_here(projects[root].check(path), root)
+        return from_here(error.problems, root)
+    return from_here(projects[root].check(path), root)
 
 
 def _not_a_file(path: Path) -> Problem | None:
@@ -94,7 +94,7 @@ def _nearest(path: Path) -> str:
     return suggest(str(path) if path.suffix else f"{path}{FLOW_ENDINGS[0]}", beside)
 
 
-def _from_here(problems: Iterable[Problem], root: Path) -> list[Problem]:
+def from_here(problems: Iterable[Problem], root: Path) -> list[Problem]:
     return [Problem(**{**problem, "file": problem.file and _relative(root / problem.file)}) for problem in problems]
 
 

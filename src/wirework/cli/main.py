@@ -13,6 +13,7 @@ from wirework.cli.commands.cancel import cancel
 from wirework.cli.commands.chat import chat
 from wirework.cli.commands.check import check
 from wirework.cli.commands.edit import edit
+from wirework.cli.commands.export import export
 from wirework.cli.commands.init import init
 from wirework.cli.commands.mcp import mcp
 from wirework.cli.commands.prune import prune
@@ -20,12 +21,13 @@ from wirework.cli.commands.resume import resume
 from wirework.cli.commands.run import run
 from wirework.cli.commands.runs import runs
 from wirework.cli.commands.serve import serve
+from wirework.cli.commands.test import test
 from wirework.cli.signals import raise_terminated
 from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
 from wirework.core.errors import StoreError
 
-COMMANDS = (edit, init, check, run, chat, runs, approve, resume, cancel, prune, serve, mcp)
+COMMANDS = (edit, init, check, test, run, chat, runs, approve, resume, cancel, prune, export, serve, mcp)
 
 _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
 

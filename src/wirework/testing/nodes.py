@@ -1,0 +1,140 @@
+"""How a test names nodes: `check`, `sub/check` in a subflow, and `each[0]/check` in one pass of a loop."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from wirework.agents.tools.base import safe_name
+from wirework.compiler.plan import NodePlan, Plan, Scope
+from wirework.core.problems import suggest
+from wirework.core.reading.report import quoted
+from wirework.testing.results import Branch
+
+_STEP = re.compile(r"(.*?)(?:\[(\d{1,9})\])?", re.DOTALL)
+_TOOL_CALL = re.compile(r"tool-\d+-\d+-(.*)-[0-9a-f]{12}")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    plan: Plan
+    node: NodePlan
+    index: int | None = None
+
+
+class Nodes:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._by_plan: dict[Plan, dict[str, NodePlan]] = {}
+
+    def find(self, name: str, *, at_any_depth: bool = False) -> NodePlan:
+        """Raises LookupError, with the remedy. A name `at_any_depth` may begin inside a subflow."""
+        for plan in self._plans() if at_any_depth else ():
+            with suppress(LookupError):
+                return self._find(plan, name)
+        return self._find(self._plan, name)
+
+    def _find(self, plan: Plan, name: str) -> NodePlan:
+        node = None
+        for written in name.split("/"):
+            plan = (node and node.child) or plan
+            node_id, index = _split(written)
+            if (node := self._of(plan).get(node_id)) is None:
+                below = [f"{at.id}/{node_id}" for at in self._of(plan).values() if self._holds(at, node_id)]
+                remedy = suggest(below[0], below) if below else suggest(node_id, self._of(plan), "nodes")
+                raise LookupError(f"There is no node {quoted(node_id)} in {plan.document.source.file}.{remedy}")
+            if index is not None and node.body is None:
+                raise LookupError(f'The node "{node_id}" is not a loop, so it has no passes. Remove "[{index}]".')
+        assert node is not None
+        return node
+
+    def is_named(self, path: str, name: str) -> bool:
+        """Whether a run's path is one that the name stands for. It may leave out loops and agents, but no subflow."""
+        wanted = [_split(written) for written in name.split("/")]
+        if wanted[-1][0] != _split(path.rpartition("/")[2])[0]:
+            return False
+        for step in reversed(self._steps(path)):
+            if wanted and step.node.id == wanted[-1][0] and wanted[-1][1] in (None, step.index):
+                wanted.pop()
+            elif step.node.child is not None:
+                return False
+        return not wanted
+
+    def name_of(self, path: str) -> str:
+        *around, last = self._steps(path)
+        return "/".join([*(step.node.id for step in around if step.node.child), last.node.id])
+
+    def branches(self) -> list[Branch]:
+        found = []
+        for plan in self._plans():
+            lines = {spec.id: plan.document.source.line(spec.path) for spec in plan.document.nodes}
+            for node in sorted(_scheduled(plan.scope), key=lambda node: lines.get(node.id) or 0):
+                ports = [port for port in node.outputs if node.unit.BRANCHES and port != "error"]
+                ports += ["error"] if "error" in node.wired_outputs else []
+                found += [Branch(_file_of(plan), node.id, port, lines.get(node.id)) for port in ports]
+        return found
+
+    def reached(self, records: Mapping[str, Any]) -> Iterator[Branch]:
+        for path, record in records.items():
+            for last in self._steps(path)[-1:]:
+                ports = [port for port in record["outputs"] if last.node.unit.BRANCHES or port == "error"]
+                yield from (Branch(_file_of(last.plan), last.node.id, port) for port in ports)
+
+    def _plans(self) -> list[Plan]:
+        return [self._plan, *self._plan.children.values()]
+
+    def _holds(self, node: NodePlan, node_id: str) -> bool:
+        return node.child is not None and node_id in self._of(node.child)
+
+    def _steps(self, path: str) -> list[Step]:
+        plan, steps = self._plan, list[Step]()
+        for written in path.split("/"):
+            plan = (steps[-1].node.child if steps else None) or plan
+            node_id, index = _split(written)
+            node = self._of(plan).get(node_id)
+            if node is None and steps and (call := _TOOL_CALL.fullmatch(written)):
+                node = _called(steps[-1].node, call[1])
+            if node is not None:
+                steps.append(Step(plan, node, index))
+        return steps
+
+    def _of(self, plan: Plan) -> dict[str, NodePlan]:
+        if plan not in self._by_plan:
+            nodes = list(_scheduled(plan.scope))
+            self._by_plan[plan] = {node.id: node for node in (*_members(nodes), *nodes)}
+        return self._by_plan[plan]
+
+
+def _split(written: str) -> tuple[str, int | None]:
+    found = _STEP.fullmatch(written)
+    assert found is not None
+    return found[1], None if found[2] is None else int(found[2])
+
+
+def _file_of(plan: Plan) -> str:
+    return plan.document.source.file or ""
+
+
+def _scheduled(scope: Scope) -> Iterator[NodePlan]:
+    for node in scope.nodes:
+        yield node
+        if node.body is not None:
+            yield from _scheduled(node.body)
+
+
+def _members(nodes: list[NodePlan]) -> list[NodePlan]:
+    queue, seen = list(nodes), dict[str, NodePlan]()
+    for node in queue:
+        for member in (member for held in node.attachments for member, _ in held.members):
+            if seen.setdefault(member.id, member) is member and member not in queue:
+                queue.append(member)
+    return list(seen.values())
+
+
+def _called(agent: NodePlan, tool: str) -> NodePlan | None:
+    """The member that runs a flow as this tool. A name that is only known at run time leaves it to be the only one."""
+    flows = [member for member in _members([agent]) if member.child is not None]
+    named = [member for member in flows if safe_name(str(member.constants.get("name") or member.id)) == tool]
+    unnamed = [member for member in flows if any(bound.field.id == "name" for bound in member.expressions)]
+    return named[0] if named else unnamed[0] if len(unnamed) == 1 else None
