@@ -194,3 +194,20 @@ def test_a_custom_node_may_give_a_function(agent):
 
     document = flow("start -> a; g -> a.before_agent_callback", a=agent(), g=node("hook"))
     assert logs(wirework.load(document, nodes=[Hook]).stream("hi")) == [("g", "called")]
+
+
+@pytest.mark.parametrize(
+    ("call", "told"),
+    [
+        ("await tool_context.save_artifact('a.txt', Part(text='a'))", "no ADK artifacts"),
+        ("await tool_context.search_memory('a')", "no ADK memory service"),
+        ("tool_context.request_credential(None)", "no ADK credentials"),
+        ("await tool_context.run_node(None)", "no ADK workflow nodes"),
+        ("tool_context.render_ui_widget(None)", "no ADK widgets"),
+        ("await tool.run_async(args=args, tool_context=tool_context)", "cannot run a tool"),
+    ],
+)
+def test_a_part_of_adk_that_cannot_work_says_so(hooked, model, call, told):
+    model.script = adds_once
+    error = hooked("before_tool", f"async def callback(tool, args, tool_context):\n  {call}").run("hi").error
+    assert (error["code"], told in error["message"]) == ("callback-failed", True)

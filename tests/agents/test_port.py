@@ -115,19 +115,40 @@ async def test_a_failure_passes_through_unchanged(runtime):
     assert caught.value is error
 
 
-async def test_cancelling_ends_the_call_and_leaves_no_task(runtime):
+@pytest.mark.parametrize("name", ["delegate_task_to_member", "get_user_input", "ask_user", "none"])
+@pytest.mark.parametrize("is_agent", [False, True])
+async def test_a_name_that_a_library_uses_is_a_tool_like_any_other(runtime, name, is_agent):
+    tools = (ToolDeclaration(name, "", {"type": "object"}), ToolDeclaration("b", "", {"type": "object"}))
+    spec = AgentSpec("a", SPEC.model, tools=tools, sub_agents=["b", name] if is_agent else ["b"])
+    arguments = {"questions": [{}], "user_input_fields": [{}]}
+    calls = (ToolCall("1", "b", {}), ToolCall("2", "nope", {}), ToolCall("3", name, arguments))
+    host = Host(ChatMessage("assistant", "", calls), ANSWER)
+    said = await runtime.run(spec, [HELLO, ANSWER, HELLO], host)
+    assert [message.content for message in said] == ["", "b at 0", "nope at 1", f"{name} at 2", "Hi"]
+    assert host.requests[1] == ChatRequest([HELLO, ANSWER, HELLO, *said[:4]], None, tools)
+
+
+@pytest.mark.parametrize("waiting_for", ["model", "tool", "unknown", "sub-agent"])
+async def test_cancelling_ends_the_call_and_leaves_no_task(runtime, waiting_for):
     called, ended = asyncio.Event(), asyncio.Event()
 
     class Endless:
         async def call_model(self, request):
+            if waiting_for == "model":
+                await self.call_tool(0)
+            return ChatReply(ChatMessage("assistant", "", (ToolCall("1", waiting_for, {}),)))
+
+        async def call_tool(self, position):
             called.set()
             try:
                 await asyncio.Future()
             finally:
                 ended.set()
 
+    tools = [ToolDeclaration(name, "", {"type": "object"}) for name in ("tool", "sub-agent")]
+    spec = AgentSpec("a", SPEC.model, tools=tools, sub_agents=["sub-agent"] * (waiting_for == "sub-agent"))
     before = asyncio.all_tasks()
-    task = asyncio.create_task(runtime.run(SPEC, [HELLO], Endless()))
+    task = asyncio.create_task(runtime.run(spec, [HELLO], Endless()))
     await called.wait()
     task.cancel()
     with pytest.raises(asyncio.CancelledError):

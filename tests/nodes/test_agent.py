@@ -1,8 +1,16 @@
+import pytest
+
 from support.model_flows import load, problems
 from support.model_flows import model as model
 from support.model_server import Reply, in_turn
+from wirework.agents.runtimes import RUNTIMES
 
 LOOKUP = Reply("Let me see.", calls=[("lookup", {"q": 1})], reasoning="hmm")
+
+
+@pytest.fixture(params=RUNTIMES)
+def runtime(request):
+    return request.param
 
 
 def test_an_agent_remembers_by_default_and_an_llm_does_not(model):
@@ -13,9 +21,10 @@ def test_an_agent_remembers_by_default_and_an_llm_does_not(model):
     assert [ask.users for ask in model.asks] == [["one"], ["one", "two"], ["one"], ["two"]]
 
 
-def test_more_than_max_steps_calls_fail(model):
+def test_more_than_max_steps_calls_fail(model, runtime):
     model.script = lambda ask: LOOKUP
-    assert (load("agent", max_steps=4).run("hi").error["code"], len(model.asks)) == ("step-limit", 4)
+    error = load("agent", runtime=runtime, max_steps=4).run("hi").error
+    assert (error["code"], len(model.asks)) == ("step-limit", 4)
 
 
 def test_text_before_a_tool_call_is_withdrawn(model):
@@ -24,9 +33,9 @@ def test_text_before_a_tool_call_is_withdrawn(model):
     assert "".join(event.get("text", "|") for event in events) == "Let me see.|Done."
 
 
-def test_memory_is_trimmed_by_whole_turns(model):
+def test_memory_is_trimmed_by_whole_turns(model, runtime):
     model.script = lambda ask: "Done." if ask.after_tool else LOOKUP
-    flow = load("agent", history=1)
+    flow = load("agent", runtime=runtime, history=1)
     for message in ("one", "two", "three"):
         flow.run(message, session="s")
     ask = model.asks[-2]
@@ -35,9 +44,9 @@ def test_memory_is_trimmed_by_whole_turns(model):
     assert ask.body["messages"][1]["reasoning_content"] == "hmm"
 
 
-def test_a_retry_does_not_pay_again_for_earlier_calls(model):
+def test_a_retry_does_not_pay_again_for_earlier_calls(model, runtime):
     model.script = in_turn(LOOKUP, Reply("No.", status=400), "Done.")
-    result = load("agent", retries=1).run("hi")
+    result = load("agent", runtime=runtime, retries=1).run("hi")
     assert (result.reply, result.usage["prompt_tokens"]) == ("Done.", 20)
     assert [ask.after_tool for ask in model.asks] == [False, True, True]
 

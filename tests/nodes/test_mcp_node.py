@@ -10,13 +10,14 @@ from support.flows import flow, node
 from support.mcp_peers import MODERN, PLAIN, living, recorded, serving, until
 from support.model_flows import model  # noqa: F401
 from support.model_server import Reply
+from wirework.agents.runtimes import RUNTIMES
 
 pytestmark = pytest.mark.usefixtures("model")
 URL = "http://127.0.0.1/mcp"
 
 
-def document(options=None, **data):
-    return flow("start -> a; m -> a", a=node("agent"), m=node("mcp", options, **data))
+def document(options=None, runtime="adk", **data):
+    return flow("start -> a; m -> a", a=node("agent", runtime=runtime), m=node("mcp", options, **data))
 
 
 def calling(name, **arguments):
@@ -64,9 +65,10 @@ def test_checking_starts_nothing_and_does_not_import_the_sdk(tmp_path):
     assert recorded(tmp_path, "pids") == []
 
 
-async def test_an_agent_uses_one_server_for_many_turns(model_server, tmp_path):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+async def test_an_agent_uses_one_server_for_many_turns(model_server, tmp_path, runtime):
     model_server.script = calling("weather_now", place={"city": "Oslo"})
-    loaded = wirework.load(document(command=sys.executable, args=[MODERN], include=["weather.now"]))
+    loaded = wirework.load(document(runtime=runtime, command=sys.executable, args=[MODERN], include=["weather.now"]))
     for _ in range(2):
         result = await loaded.arun("Weather?")
         assert "sunny in Oslo" in result.reply
@@ -85,9 +87,10 @@ async def test_a_tool_error_goes_to_the_model_over_http(model_server, tmp_path, 
 
 
 @pytest.mark.parametrize(("data", "kind"), [({"approval": True}, "tool"), ({}, "outcome-unknown")])
-async def test_a_call_pauses_for_approval_or_when_it_is_cut_off(model_server, tmp_path, data, kind):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+async def test_a_call_pauses_for_approval_or_when_it_is_cut_off(model_server, tmp_path, data, kind, runtime):
     model_server.script = calling("crash")
-    result = await wirework.load(document(command=sys.executable, args=[MODERN], **data)).arun("Hi")
+    result = await wirework.load(document(runtime=runtime, command=sys.executable, args=[MODERN], **data)).arun("Hi")
     assert [pending["kind"] for pending in result.pending] == [kind]
     assert recorded(tmp_path, "calls") == ([] if data else ["crash"])
 

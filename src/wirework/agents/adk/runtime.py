@@ -1,5 +1,6 @@
 """Runs an agent on ADK's own runner, in a session that lasts for one attempt."""
 
+import asyncio
 import sys
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -13,6 +14,7 @@ from google.adk.sessions.in_memory_session_service import InMemorySessionService
 from google.adk.telemetry.context import ContentCapturingMode, TelemetryConfig
 from google.genai import types
 
+from wirework.agents.adk import identifier
 from wirework.agents.adk.contents import to_contents, to_events, to_messages
 from wirework.agents.adk.llm import HostedLlm
 from wirework.agents.adk.tools import HostedTool
@@ -65,8 +67,10 @@ def _build_agent(spec: AgentSpec, host: AgentHost) -> LlmAgent:
         description=spec.description,
         model=model,
         tools=[HostedTool(tool, model.answer_call) for tool in spec.tools],
-        # The only error is a tool that does not exist, and the host answers that call too.
-        on_tool_error_callback=lambda tool, args, tool_context, error: model.answer_call(tool_context),
+        # The host answers a call to a tool that does not exist. ADK also reports a cancellation here, and waits.
+        on_tool_error_callback=lambda tool, args, tool_context, error: (
+            None if isinstance(error, asyncio.CancelledError) else model.answer_call(tool_context)
+        ),
         # Given as text, `{name}` in it would be looked up in the session's state.
         instruction=lambda _: spec.instructions or "",
         generate_content_config=types.GenerateContentConfig(
@@ -75,9 +79,3 @@ def _build_agent(spec: AgentSpec, host: AgentHost) -> LlmAgent:
         disallow_transfer_to_parent=True,
         disallow_transfer_to_peers=True,
     )
-
-
-def identifier(name: str) -> str:
-    """ADK wants a Python identifier other than "user"."""
-    name = "".join(character if f"_{character}".isidentifier() else "_" for character in name)
-    return name if name.isidentifier() and name != _USER else f"_{name}"
