@@ -174,6 +174,8 @@ def test_secrets_have_stand_ins_and_never_show(tmp_path, monkeypatch):
         ([1], [1, 2], False),
         ({"a": {"matches": "^x"}}, {"a": "xy"}, True),
         ({"a": {"matches": "("}}, {"a": "("}, False),
+        ({"contains": "pot"}, {"item": "Teapot"}, True),
+        ({"contains": "pot"}, {"contains": "Teapot"}, False),
         ({"a": {}}, {"a": "text"}, False),
     ],
 )

@@ -25,6 +25,7 @@ from wirework.testing.shapes import TEST_ENDING, Options
 from wirework.testing.suites import Suite, load_suite
 
 _LONGEST_ALARM = 1e8
+_RECORDING_ENDING = ".recording.yaml"
 
 
 def run_tests(out: Terminal, typed: Sequence[str], words: Sequence[str], options: Options, junit: str | None) -> int:
@@ -58,6 +59,9 @@ def run_tests(out: Terminal, typed: Sequence[str], words: Sequence[str], options
             report.end_file()
             verdict(from_here(error.problems, root), as_json=False)
             exit_status = status.INVALID
+        except KeyboardInterrupt:
+            report.end_file()
+            raise
         finally:
             leave_soon(exit_status)
     return exit_status
@@ -93,6 +97,8 @@ def _files_at(path: Path, problems: list[Problem]) -> list[Path]:
         return found
     if path.name.endswith(FLOW_ENDINGS):
         path = path.with_name(flow_name(path) + TEST_ENDING)
+    elif path.name.endswith(_RECORDING_ENDING):  # as from "*.yaml"
+        path = path.with_name(path.name.removesuffix(_RECORDING_ENDING) + TEST_ENDING)
     if os.path.lexists(path):
         return [path]
     remedy = suggest(str(path), map(str, sorted(path.parent.glob(f"*{TEST_ENDING}")))) or " Check the path."

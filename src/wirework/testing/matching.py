@@ -35,12 +35,12 @@ def text_faults(check: TextCheck, text: str) -> Iterator[tuple[str, str]]:
 
 
 def fits(expected: Any, actual: Any) -> bool:
-    """A mapping checks only the keys that it names; against text, it is a check as for a reply."""
-    if isinstance(expected, dict) and isinstance(actual, str):
-        check = _text_check(expected)
-        return check is not None and not any(text_faults(check, actual))
+    """A mapping checks only the keys that it names. If the value lacks them, it may be a check of the value's text."""
     if isinstance(expected, dict):
-        return isinstance(actual, dict) and all(key in actual and fits(expected[key], actual[key]) for key in expected)
+        if isinstance(actual, dict) and expected.keys() <= actual.keys():
+            return all(fits(expected[key], actual[key]) for key in expected)
+        check = _text_check(expected)
+        return check is not None and not any(text_faults(check, text_of(actual)))
     if isinstance(expected, list):
         return isinstance(actual, list) and len(expected) == len(actual) and all(map(fits, expected, actual))
     return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
