@@ -12,7 +12,6 @@ def context_in(root, allow_hosts=()):
     environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
     services = SimpleNamespace(root=root, settings=Settings(allow_hosts=allow_hosts), environment=lambda: environment)
     return SimpleNamespace(
-        outside=None,
         node_id="kit",
         timeout=60,
         services=services,

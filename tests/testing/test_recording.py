@@ -158,3 +158,19 @@ def test_a_damaged_recording_is_named_with_the_remedy(text, said):
     Path("a.recording.yaml").write_text(text)
     with pytest.raises(FlowError, match=said):
         read_recordings(TEST_FILE)
+
+
+async def test_concurrent_passes_with_sub_agents_replay_by_their_place(model_server):
+    delegate = calls_once("aide", {"request": "Help"})
+    model_server.script = lambda ask: f"help {len(model_server.asks)}" if ask.user == "Help" else delegate(ask)
+    document = flow(
+        "start -> each; each.item -> lead; aide.agent -> lead.tools; lead -> each.result",
+        each=node("for_each", items=["a", "b", "c"]),
+        lead=node("agent"),
+        aide=node("agent"),
+    )
+    live = await record(document, model=MODEL)
+    doubles = replaying()
+    assert (await play(doubles, document)).value == live.value
+    assert (len(live.value), doubles.unused()) == (3, [])
+    assert "at: each[2]/lead/aide(0.0)\n" in recorded_text()

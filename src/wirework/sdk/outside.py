@@ -40,13 +40,9 @@ class Outside(Protocol):
         """Hear of a cost, which may belong to a call that is being recorded."""
 
 
-class _HasOutside(Protocol):
-    outside: Outside | None
-
-
 def outside_of(context: object) -> Outside | None:
-    """Every node's context has one, but it is no part of what custom nodes are promised."""
-    return cast(_HasOutside, context).outside
+    """It is no part of `Context`, so a context that the engine did not make has none."""
+    return cast("Outside | None", getattr(context, "outside", None))
 
 
 def through(context: object, describe: Callable[[], Call], work: Work[T]) -> Work[T]:
