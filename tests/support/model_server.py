@@ -140,6 +140,8 @@ class _Handler(BaseHTTPRequestHandler):
         content = reply.raw
         if content is None and reply.status != 200:
             content = wire.error(reply.status, reply.text)
+        elif content is None and wire.name == "openai" and not ask.body.get("stream"):
+            content = wire.whole(reply, ask.model, self.server.asks.index(ask))
         elif content is None:
             content = wire.events(reply, ask.model, self.server.asks.index(ask))
         if isinstance(content, dict):

@@ -18,17 +18,29 @@ class OpenAI:
         return body["model"]
 
     def turns(self, body):
-        return [(message["role"], _text(message["content"])) for message in body["messages"]]
+        return [(message["role"], _text(message.get("content"))) for message in body["messages"]]
 
     def tools(self, body):
-        functions = [tool["function"] for tool in body.get("tools", ())]
+        functions = [tool["function"] for tool in body.get("tools") or ()]
         return {f["name"]: {"description": f["description"], "parameters": f["parameters"]} for f in functions}
 
     def schema(self, body):
-        return body.get("response_format", {}).get("json_schema", {}).get("schema")
+        return (body.get("response_format") or {}).get("json_schema", {}).get("schema")
 
     def error(self, status, message):
         return {"error": {"message": message, "type": "server_error" if status >= 500 else "invalid_request_error"}}
+
+    def whole(self, reply, model, serial):
+        """For a client that asks for no stream."""
+        calls = [
+            {"id": f"call_{serial}_{n}", "type": "function", "function": {"name": name, "arguments": _json(arguments)}}
+            for n, (name, arguments) in enumerate(reply.calls)
+        ]
+        message = {"role": "assistant", "content": reply.text or None, "tool_calls": calls or None}
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+        usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+        head = {"id": f"chatcmpl-{serial}", "object": "chat.completion", "created": 1, "model": model}
+        return {**head, "choices": [choice], "usage": usage}
 
     def events(self, reply, model, serial):
         head = {"id": f"chatcmpl-{serial}", "object": "chat.completion.chunk", "created": 1, "model": model}
@@ -128,14 +140,16 @@ class Gemini:
                 continue
             for part in content["parts"]:
                 result = part.get("functionResponse", {}).get("response")
-                turns.append(("tool", result.get("output", result.get("error"))) if result else ("user", part["text"]))
+                turns.append(
+                    ("tool", result.get("output", result.get("error", result))) if result else ("user", part["text"])
+                )
         return turns
 
     def tools(self, body):
         # The API takes both spellings of a field.
         return {
             f["name"]: {
-                "description": f["description"],
+                "description": f.get("description"),
                 "parameters": f.get("parametersJsonSchema") or f["parameters_json_schema"],
             }
             for tool in body.get("tools", ())

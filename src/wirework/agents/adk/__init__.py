@@ -18,6 +18,12 @@ def load() -> AgentRuntime:
     return runtime
 
 
+def identifier(name: str) -> str:
+    """ADK wants a Python identifier other than "user"."""
+    name = "".join(character if f"_{character}".isidentifier() else "_" for character in name)
+    return name if name.isidentifier() and name != "user" else f"_{name}"
+
+
 def _silence() -> None:
     """ADK logs each failure with its traceback and unmasked text. A run reports its own."""
     logger = logging.getLogger("google_adk")

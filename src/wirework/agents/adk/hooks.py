@@ -18,10 +18,11 @@ from google.adk.sessions.in_memory_session_service import InMemorySessionService
 from google.adk.sessions.session import Session
 from google.genai import types
 
+from wirework.agents.adk import identifier
 from wirework.agents.adk.contents import to_contents, to_events, to_messages
 from wirework.agents.adk.contexts import LimitedContext
 from wirework.agents.adk.llm import from_request, to_request, to_response, unsent_settings
-from wirework.agents.adk.runtime import APP, identifier
+from wirework.agents.adk.runtime import APP
 from wirework.agents.adk.tools import DeclaredTool
 from wirework.agents.bounds import timer
 from wirework.agents.callbacks import Callback

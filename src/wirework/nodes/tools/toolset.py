@@ -69,19 +69,19 @@ class Toolset(MemberUnit):
             return {"tools": BuiltinTools(config["builtin"], timeout, config["approval"], config["include"])}
         from wirework.agents.tools.python_workers import WorkerTools
 
-        code = {"file": _module_file(config["module"], context)}
+        code = {"file": module_file(config["module"], context.services.root)}
         return {"tools": WorkerTools(code, timeout, config["approval"], config["repeatable"], config["include"])}
 
 
-def _module_file(written: str, context: Context) -> str:
+def module_file(written: str, root: Path) -> str:
     """The file's place in the project, from tools/shop.py, tools/shop or tools.shop."""
     stem = written.rstrip("/")
     is_path = "/" in stem or "\\" in stem
     stem = stem if is_path else stem.replace(".", "/")
     spellings = [written] if written.endswith(".py") else [f"{stem}/__init__.py", f"{stem}.py"]
-    for place in map(context.resolve_path, spellings):
+    for place in (project_path(root, spelling) for spelling in spellings):
         if place.is_file():
-            file = place.relative_to(context.services.root.resolve()).as_posix()
+            file = place.relative_to(root.resolve()).as_posix()
             if "." in file.removesuffix(".py"):
                 raise NodeError("bad-path", f'Python cannot import "{file}", for the dot in its name. Rename it.')
             return file

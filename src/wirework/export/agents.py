@@ -1,0 +1,145 @@
+"""An agent with all that hangs on it. Each member is written once, above the first agent that has it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from wirework.agents.adk import identifier
+from wirework.agents.callbacks import KINDS
+from wirework.agents.tools.base import safe_name
+from wirework.compiler.plan import NodePlan
+from wirework.core.errors import NodeError
+from wirework.export import helpers
+from wirework.export.callbacks import add_callback
+from wirework.export.differences import member_notes, root_notes, sub_agent_notes
+from wirework.export.functions import function_tools
+from wirework.export.mcp import add_server
+from wirework.export.models import model_code
+from wirework.export.module import Module
+from wirework.export.reading import FlowReader, members, wired_to
+from wirework.export.syntax import Code, call, literal
+from wirework.runtime.project import Project
+
+
+class Cluster:
+    def __init__(self, project: Project, reader: FlowReader, module: Module, default_model: str | None) -> None:
+        self._project, self._reader, self._module = project, reader, module
+        self._default_model = default_model
+        self._steps: int | None = None
+        self._agents: dict[str, Code] = {}
+        self._tools: dict[str, list[Code]] = {}
+        self._callbacks: dict[str, Code] = {}
+
+    def add_root(self, node: NodePlan) -> None:
+        self._steps = self._constant(node, "max_steps")
+        self._note(node, root_notes(node, self._reader, self._module))
+        self._add_agent(node, "root_agent", include_contents="none" if node.constants.get("memory") == "none" else None)
+        if self._steps is not None:
+            config = call(self._module.imported("RunConfig"), max_llm_calls=self._steps)
+            self._module.add(f"# Give this to the runner, to limit the model calls of a turn.\nrun_config = {config}")
+
+    def _add_agent(self, node: NodePlan, variable: str, **more: Any) -> None:
+        module = self._module
+        self._note(node, member_notes(self._reader.specs[node.id]))
+        givers = members(node, "tools")
+        lines = [self._tool_lines(giver) for giver in givers]
+        callbacks = {f"{kind}_callback": self._callback(node, kind) for kind in KINDS}
+        limits = {
+            "temperature": self._constant(node, "temperature"),
+            "max_output_tokens": self._constant(node, "max_tokens"),
+        }
+        has_limits = any(limit is not None for limit in limits.values())
+        model = self._model(node)
+        if limits["temperature"] is not None and (model or "").startswith("anthropic:"):
+            module.note(node.id, 'ADK may not send "temperature" to Anthropic.')
+        agent = call(
+            module.imported("LlmAgent"),
+            name=identifier(self._name(node)),
+            description=self._reader.field(node, "description", module) or None,
+            model=model_code(model, node.id, self._project, module),
+            instruction=self._instruction(node),
+            generate_content_config=call(module.imported("GenerateContentConfig"), **limits) if has_limits else None,
+            output_schema=self._reader.field(node, "output_schema", module),
+            **more,
+            tools=Code(f"[\n{''.join(lines)}]") if givers else None,
+            on_tool_error_callback=Code(module.helper(helpers.REPORT_ERROR, "report_error")) if givers else None,
+            **callbacks,
+        )
+        module.add(f"{variable} = {agent[:-1]},)", node.id)
+
+    def _instruction(self, node: NodePlan) -> str | None:
+        text: str | None = self._reader.field(node, "instructions", self._module) or None
+        # Given as text, `{name}` in it would be looked up in the session's state.
+        return Code(f"lambda _: ({literal(text)})") if text and (isinstance(text, Code) or "{" in text) else text
+
+    def _model(self, node: NodePlan) -> str | None:
+        sources = [self._reader.nodes[name] for name in wired_to(node, "model")]
+        if len(sources) == 1 and sources[0].type == "model":
+            return self._model(sources[0])
+        written: str | None = self._constant(node, "model")
+        return written if sources or "model" not in node.constants else written or self._default_model
+
+    def _tool_lines(self, node: NodePlan) -> str:
+        if node.id not in self._tools:
+            self._note(node, member_notes(self._reader.specs[node.id]))
+            try:
+                self._tools[node.id] = self._tools_of(node)
+            except NodeError as error:
+                self._module.note(node.id, f"Its tools are not exported. {error.message}")
+                self._tools[node.id] = []
+        return self._module.remarks(node.id) + "".join(f"{tool},\n" for tool in self._tools[node.id])
+
+    def _tools_of(self, node: NodePlan) -> list[Code]:
+        if node.type == "agent":
+            return [self._sub_agent(node, node)]
+        if node.type == "agent_tool":
+            if [agent.type for agent in members(node, "agent")] != ["agent"]:
+                raise NodeError("bad-value", "A flow or a custom agent runs only in Wirework. Serve it over MCP.")
+            return [self._sub_agent(members(node, "agent")[0], node)]
+        if node.type not in ("tool", "toolset", "mcp"):
+            raise NodeError("bad-value", f"A node of type {node.type} runs only in Wirework. Write a function for it.")
+        include = None if node.type == "tool" else self._constant(node, "include")
+        # Left without its filter, it would offer more than the flow does.
+        if node.type != "tool" and ("include" not in node.constants or wired_to(node, "include")):
+            raise NodeError("bad-value", 'Write "include" out, and export again.')
+        if include == []:
+            return []
+        if node.type == "mcp":
+            return [add_server(node, include, self._reader, self._module)]
+        return function_tools(node, include, self._project.root, self._module)
+
+    def _sub_agent(self, agent: NodePlan, offering: NodePlan) -> Code:
+        if agent.id not in self._agents:
+            self._agents[agent.id] = Code(self._module.new_name(f"{agent.id}_agent"))
+            self._note(agent, sub_agent_notes(agent, self._constant(agent, "max_steps"), self._steps))
+            self._add_agent(agent, self._agents[agent.id])
+        name = safe_name(self._constant(offering, "name") or self._name(agent))
+        own, offered = (self._reader.field(each, "description", self._module) or "" for each in (agent, offering))
+        confirm = offering.constants.get("approval") or None
+        if name == identifier(self._name(agent)) and offered in ("", own) and not confirm:
+            return call(self._module.imported("AgentTool"), self._agents[agent.id])
+        delegate = self._module.helper(helpers.DELEGATE, "delegate")
+        return call(delegate, self._agents[agent.id], name, offered or own, confirm=confirm)
+
+    def _callback(self, agent: NodePlan, kind: str) -> Code | None:
+        module, port = self._module, f"{kind}_callback"
+        wired = members(agent, port)
+        if not wired and not wired_to(agent, port):
+            source = agent.constants[port] or ""
+            return add_callback(source, kind, agent.id, f"{agent.id}_{kind}", module) if source.strip() else None
+        if not wired or wired[0].type != "callback":
+            module.note(agent.id, f"Its {kind} callback comes from a custom node. The agent fails until you write it.")
+            return Code(module.helper(helpers.MISSING_CALLBACK, "missing_callback"))
+        if (node := wired[0]).id not in self._callbacks:
+            self._note(node, member_notes(self._reader.specs[node.id]))
+            self._callbacks[node.id] = add_callback(node.constants["code"], kind, node.id, f"{node.id}_{kind}", module)
+        return self._callbacks[node.id]
+
+    def _name(self, node: NodePlan) -> str:
+        return self._constant(node, "name") or node.id
+
+    def _constant(self, node: NodePlan, field: str) -> Any:
+        return self._reader.constant(node, field, self._module)
+
+    def _note(self, node: NodePlan, notes: Iterator[str]) -> None:
+        for note in notes:
+            self._module.note(node.id, note)

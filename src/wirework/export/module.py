@@ -1,0 +1,158 @@
+"""The module being written, in which every node's code shares one namespace."""
+
+import ast
+import builtins
+import itertools
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from wirework.agents.adk import identifier
+from wirework.export.renaming import renamed
+from wirework.export.scopes import global_mentions, is_binding
+from wirework.export.syntax import comment, formatted, printable
+
+_DOCSTRING = '''"""An agent in plain ADK code: pip install "google-adk[openai,mcp]" anthropic
+
+Keys and secrets come from the environment, and paths start at the current folder.
+"""
+'''
+_HOMES = {
+    "google.adk.agents": ("LlmAgent", "RunConfig"),
+    "google.adk.agents.callback_context": ("CallbackContext",),
+    "google.adk.integrations.openai": ("OpenAILlm",),
+    "google.adk.models.anthropic_llm": ("AnthropicLlm",),
+    "google.adk.models.google_llm": ("Gemini",),
+    "google.adk.models.llm_request": ("LlmRequest",),
+    "google.adk.models.llm_response": ("LlmResponse",),
+    "google.adk.tools.agent_tool": ("AgentTool",),
+    "google.adk.tools.base_tool": ("BaseTool",),
+    "google.adk.tools.mcp_tool": ("McpToolset", "StdioConnectionParams", "StreamableHTTPConnectionParams"),
+    "google.adk.tools.tool_context": ("ToolContext",),
+    "google.genai.types": ("Content", "GenerateContentConfig", "Part"),
+    "anthropic": ("AsyncAnthropic",),
+    "mcp": ("StdioServerParameters",),
+    "typing": ("Any", "Optional"),
+}
+_IMPORTS = {name: f"from {home} import {name}" for home, names in _HOMES.items() for name in names} | {
+    "os": "import os"
+}
+
+
+class Module:
+    def __init__(self, root: Path) -> None:
+        self.notes: list[str] = []
+        self._root = root
+        self._imports: list[str] = []
+        self._blocks: list[str] = []
+        self._remarks: dict[str, list[str]] = {}
+        self._added: dict[str, Mapping[str, str]] = {}
+        self._taken: dict[str, str | None] = {**dict.fromkeys([*dir(builtins), "root_agent", "run_config"]), **_IMPORTS}
+        """Each name, with the import that gives it. Code that has the same import shares the name."""
+
+    def imported(self, name: str) -> str:
+        self._imports.append(_IMPORTS[name])
+        return name
+
+    def note(self, node_id: str, text: str) -> None:
+        """It becomes a comment above the next block of that node."""
+        if (note := printable(f"{node_id}: {text}")) not in self.notes:
+            self.notes.append(note)
+            self._remarks.setdefault(node_id, []).append(comment(f"NOTE {note}"))
+
+    def remarks(self, node_id: str) -> str:
+        return "".join(self._remarks.pop(node_id, ()))
+
+    def add(self, code: str, node_id: str = "") -> None:
+        self._blocks.append(self.remarks(node_id) + code)
+
+    def new_name(self, wanted: str, avoid: frozenset[str] = frozenset()) -> str:
+        stem = identifier(unicodedata.normalize("NFKC", wanted))
+        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+        name = next(n for n in names if n not in self._taken and n not in avoid and not keyword.iskeyword(n))
+        self._taken[name] = None
+        return name
+
+    def helper(self, source: str, name: str) -> str:
+        """Add code of ours once, and give what `name` is called in the module."""
+        if source not in self._added:
+            self._added[source] = self.add_code(source)
+        return self._added[source][name]
+
+    def add_code(self, source: str, node_id: str = "", wishes: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Gives the name that each of its globals has in the module. `wishes` has better names for some."""
+        source = re.sub(r"\r\n?", "\n", source)
+        tree = ast.parse(source)
+        words, names = frozenset(re.findall(r"\w+", source)), {}
+        for name, meaning in _meanings(tree).items():
+            wish = (wishes or {}).get(name)
+            is_free = name not in self._taken or (meaning is not None and self._taken[name] == meaning)
+            if (is_free and not wish) or name == "*" or (name.startswith("__") and name.endswith("__")):
+                names[name], self._taken[name] = name, meaning
+            else:
+                names[name] = self.new_name(wish or name, words)
+        if changed := {old: new for old, new in names.items() if old != new}:
+            source = renamed(source, changed)
+        if node_id:
+            for text in self._import_notes(tree):
+                self.note(node_id, text)
+        self.add(self._without_imports(source), node_id)
+        return names
+
+    def code(self, title: str) -> str:
+        left = ["".join(remarks) for remarks in self._remarks.values()]
+        return formatted([_DOCSTRING, comment(title), *dict.fromkeys(self._imports)], [*self._blocks, *left])
+
+    def _without_imports(self, source: str) -> str:
+        """Its opening imports move to the head of the module, and its docstring becomes a comment."""
+        tree, lines = ast.parse(source), source.split("\n")
+        for position, statement in enumerate(tree.body):
+            if isinstance(statement, ast.Import | ast.ImportFrom):
+                self._imports.append(ast.unparse(statement))
+                left = ""
+            elif position == 0 and (docstring := ast.get_docstring(tree)) is not None:
+                left = comment(" ".join(docstring.split())).rstrip()
+            else:
+                break
+            first, last = statement.lineno - 1, statement.end_lineno or 0
+            if any(later.lineno == last for later in tree.body[position + 1 : position + 2]):
+                # Statements that share a line are first given one each.
+                return self._without_imports(ast.unparse(tree))
+            lines[first:last] = [left, *[""] * (last - first - 1)]
+        return "\n".join(lines).strip("\n")
+
+    def _import_notes(self, tree: ast.Module) -> Iterator[str]:
+        for node in ast.walk(tree):
+            if not isinstance(node, ast.Import | ast.ImportFrom):
+                continue
+            homes = [node.module or ""] if isinstance(node, ast.ImportFrom) else [each.name for each in node.names]
+            for top in filter(None, (home.partition(".")[0] for home in homes)):
+                if top == "wirework":
+                    yield "Its code imports wirework. Rewrite that part, or keep the package installed."
+                elif (self._root / f"{top}.py").is_file() or any((self._root / top).glob("**/*.py")):
+                    yield f'Its code imports "{top}" from the project, which is not copied. Keep it on the Python path.'
+            if node.names[0].name == "*":
+                yield "Its code imports *, which may hide the names of other nodes. Import each name instead."
+
+
+def _meanings(tree: ast.Module) -> dict[str, str | None]:
+    """Each global that the code binds, with its import if nothing else binds it."""
+    imports = {alias: _meaning(node, alias) for node in ast.walk(tree) for alias in _aliases(node)}
+    found: dict[str, str | None] = {}
+    for name, node in global_mentions(tree):
+        if is_binding(node):
+            meaning = imports[node] if isinstance(node, ast.alias) else None
+            found[name] = meaning if found.get(name, meaning) == meaning else None
+    return found
+
+
+def _aliases(node: ast.AST) -> list[ast.alias]:
+    return node.names if isinstance(node, ast.Import | ast.ImportFrom) else []
+
+
+def _meaning(statement: ast.AST, alias: ast.alias) -> str:
+    if isinstance(statement, ast.ImportFrom):
+        return f"from {statement.module} import {alias.name}"
+    return f"import {alias.name if alias.asname else alias.name.partition('.')[0]}"

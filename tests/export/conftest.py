@@ -1,0 +1,3 @@
+from support.model_flows import model
+
+__all__ = ["model"]

@@ -1,0 +1,121 @@
+"""What the module and its notes say."""
+
+import ast
+import random
+from pathlib import Path
+
+import pytest
+
+from support.cli import Scratch
+from support.exported import export, imported
+from support.flows import flow, node
+from wirework.agents.callbacks.loading import ready_names
+from wirework.export import export_agent
+from wirework.export.callbacks import READY_NAMES
+from wirework.export.renaming import renamed
+from wirework.export.syntax import comment, formatted, literal
+from wirework.runtime.loading import load_file
+from wirework.runtime.project import Project
+from wirework.runtime.request import RequestError
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+NASTY = "\"\"\" ''' \\ \r\nraise SystemExit # \u2028 \x0c \x1b {x} 日本語\\"
+
+
+def test_every_agent_of_the_examples_imports(model):
+    project, count = Project(EXAMPLES), 0
+    for file in sorted(EXAMPLES.glob("*.flow.yaml")):
+        loaded = load_file(project, file)
+        for agent in (spec.id for spec in loaded.plan.document.nodes if spec.type == "agent"):
+            assert imported(export_agent(project, loaded, agent).code).root_agent.name == agent
+            count += 1
+    assert count >= 10
+
+
+def test_text_stays_text():
+    chance = random.Random(1)
+    for _ in range(300):
+        text = "".join(chance.choices([*NASTY, "\0", "\n", "word ", "x" * 90], k=chance.randrange(60)))
+        assert ast.literal_eval(literal(text)) == text
+        assert ast.parse(comment(text)).body == []
+
+
+def test_nasty_text_in_a_flow(model, tmp_path):
+    agent = node("agent", name=NASTY, description=NASTY, instructions=NASTY, prompt=NASTY)
+    code = export(flow("start -> a", a=agent) | {"name": NASTY}, tmp_path).code
+    root = imported(code).root_agent
+    assert (root.description, root.instruction(None)) == (NASTY, NASTY)
+    assert formatted([], [code]) == code
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x = 2\nresult = f'''\n{x} {x!r:>{x}}'''.split() == ['2', '2']",
+        "x = [2]\nresult = [x for x in x] == [2] and (lambda x=x: x)() == [2]",
+        "import os.path as x\nresult = x.sep in '/\\\\'",
+        "import xml.dom\nresult = xml.dom.__name__ == 'xml.dom'",
+        "x = 1\nclass A:\n    x = 2\n    def f(self): return x\nresult = (A.x, A().f()) == (2, 1)",
+        "try: 1 / 0\nexcept Exception as x: result = 'é' < 'ü' and bool(x)",
+    ],
+)
+def test_renaming_keeps_the_meaning(source):
+    names = {}
+    exec(renamed(source, {"x": "x_2", "xml": "xml_2"}), names)
+    assert names["result"] is True
+    assert not {"x", "xml"} & set(names)
+
+
+def test_what_is_not_exported_is_named(model, tmp_path):
+    (tmp_path / "other.flow.yaml").write_text("nodes: [{id: start, type: user_input}]")
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "near.py").write_text("def where(): return __file__")
+    document = flow(
+        "start -> p; p -> a; p -> a.description; f -> a.tools; k.tools -> a.tools; w -> a; n -> a",
+        p=node("prompt", text="{{input}}"),
+        a=node("agent", {"retries": 2}, model="local", instructions="For {{input}}", memory="conversation"),
+        f=node("agent_tool", flow="other.flow.yaml"),
+        k=node("knowledge", path="docs"),
+        w=node("toolset", builtin="web"),
+        n=node("toolset", module="near.py"),
+    )
+    exported = export(document, tmp_path)
+    comments = " ".join(line.strip()[2:] for line in exported.code.splitlines() if line.strip().startswith("#"))
+    assert all(note in comments for note in exported.notes)
+    expected = ['from "p"', '"retries"', "local model", '"instructions"', '"description"', "memory: conversation"]
+    for words in [*expected, "f: Its tools are not", "k: Its tools are not", "load_web_page", 'imports "near"']:
+        assert any(words in note for note in exported.notes), words
+
+
+def test_exporting_runs_no_code(model, tmp_path):
+    code = "open('ran', 'w').close()\ndef callback(context): pass\n"
+    (tmp_path / "mine.py").write_text(code.replace("callback", "mine"))
+    nodes = {"t": node("tool", code=code), "s": node("toolset", module="mine.py")}
+    exported = export(
+        flow("start -> a; t -> a; s -> a", a=node("agent", before_agent_callback=code), **nodes), tmp_path
+    )
+    assert not (tmp_path / "ran").exists()
+    imported(exported.code)
+    assert (tmp_path / "ran").exists()
+
+
+def test_callbacks_get_every_name_that_needs_no_import():
+    assert set(ready_names()) == READY_NAMES
+
+
+@pytest.mark.parametrize(
+    ("agent", "words"), [(None, "--agent: a, b."), ("start", "The agents are: a, b."), ("stray", "not connected")]
+)
+def test_a_wrong_choice_lists_the_agents(model, tmp_path, agent, words):
+    document = flow("start -> a; a -> b", a=node("agent"), b=node("agent"), stray=node("agent"))
+    with pytest.raises(RequestError, match=words):
+        export(document, tmp_path, agent)
+
+
+def test_the_command(tmp_path):
+    scratch = Scratch(tmp_path)
+    scratch.chain({"id": "a", "type": "agent", "retries": 1})
+    done = scratch.run("export", "main.flow.yaml", "--model", "anthropic:claude")
+    assert done.returncode == 0
+    assert imported(done.stdout).root_agent.model.model == "claude"
+    assert 'note: a: "retries" (1) is not exported.' in done.stderr
