@@ -641,6 +641,67 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/editor/flows/{flow}/tests": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Tests */
+        get: operations["list_tests_api_editor_flows__flow__tests_get"];
+        put?: never;
+        /**
+         * Save Test
+         * @description Add a case that plays the run again offline.
+         */
+        post: operations["save_test_api_editor_flows__flow__tests_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/flows/{flow}/tests/run": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Run Tests
+         * @description Nothing is sent or recorded. A mistake in the test file, the flow or the recording is among the problems.
+         */
+        post: operations["run_tests_api_editor_flows__flow__tests_run_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/editor/flows/{flow}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Export Flow Agent
+         * @description From the file as it is now.
+         */
+        get: operations["export_flow_agent_api_editor_flows__flow__export_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -1039,6 +1100,26 @@ export interface components {
             /** Items */
             items: components["schemas"]["ApprovalEntry"][];
         };
+        /** CaseFailure */
+        CaseFailure: {
+            /** Message */
+            message: string;
+            /** Line */
+            line: number | null;
+            /** Turn */
+            turn: number | null;
+            /** Detail */
+            detail: string;
+        };
+        /** CaseOutcome */
+        CaseOutcome: {
+            /** Name */
+            name: string;
+            /** Seconds */
+            seconds: number;
+            /** Failures */
+            failures: components["schemas"]["CaseFailure"][];
+        };
         /** Catalogue */
         Catalogue: {
             /** Types */
@@ -1159,6 +1240,13 @@ export interface components {
             /** Description */
             description: string;
         };
+        /** Exported */
+        Exported: {
+            /** Code */
+            code: string;
+            /** Notes */
+            notes: string[];
+        };
         /** FieldForm */
         FieldForm: {
             /** Id */
@@ -1256,6 +1344,17 @@ export interface components {
             errors: number;
             /** Named By */
             named_by: string[];
+        };
+        /** FlowTests */
+        FlowTests: {
+            /** File */
+            file: string;
+            /** Revision */
+            revision: string;
+            /** Cases */
+            cases: string[];
+            /** Problems */
+            problems: components["schemas"]["ProjectProblem"][];
         };
         /** FlowText */
         FlowText: {
@@ -1581,6 +1680,14 @@ export interface components {
             /** Default Url */
             default_url: string | null;
         };
+        /** RanTests */
+        RanTests: {
+            tests: components["schemas"]["FlowTests"];
+            /** Outcomes */
+            outcomes: components["schemas"]["CaseOutcome"][];
+            /** Unreached */
+            unreached: components["schemas"]["UnreachedBranch"][] | null;
+        };
         /**
          * Reference
          * @description An expression of `target` that reads an output of `source`.
@@ -1689,11 +1796,23 @@ export interface components {
             /** User */
             user?: string | null;
         };
+        /** RunTestsRequest */
+        RunTestsRequest: {
+            /** Case */
+            case?: string | null;
+        };
         /** SaveRequest */
         SaveRequest: {
             graph: components["schemas"]["Graph"];
             /** Base Revision */
             base_revision: string;
+        };
+        /** SaveTestRequest */
+        SaveTestRequest: {
+            /** Run Id */
+            run_id: string;
+            /** Name */
+            name: string;
         };
         /** Saved */
         Saved: {
@@ -1770,6 +1889,15 @@ export interface components {
             conversions: string[][];
             /** Not Data */
             not_data: string[];
+        };
+        /** UnreachedBranch */
+        UnreachedBranch: {
+            /** Flow */
+            flow: string;
+            /** Node */
+            node: string;
+            /** Port */
+            port: string;
         };
         /** Version */
         Version: {
@@ -3758,6 +3886,212 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Preview"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    list_tests_api_editor_flows__flow__tests_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FlowTests"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    save_test_api_editor_flows__flow__tests_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SaveTestRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FlowTests"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    run_tests_api_editor_flows__flow__tests_run_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunTestsRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RanTests"];
+                };
+            };
+            /** @description Unprocessable Entity */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Service Unavailable */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorBody"];
+                };
+            };
+        };
+    };
+    export_flow_agent_api_editor_flows__flow__export_get: {
+        parameters: {
+            query: {
+                agent: string;
+            };
+            header?: never;
+            path: {
+                flow: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Exported"];
                 };
             };
             /** @description Unprocessable Entity */

@@ -1,4 +1,5 @@
 import { useEffect } from "react";
+import { ExportDialog } from "../export/ExportDialog";
 import { FirstSteps } from "../palette/FirstSteps";
 import { CommandPalette } from "./CommandPalette";
 import { ContextMenu } from "./ContextMenu";
@@ -16,6 +17,7 @@ export function Commands() {
       {open === "keys" && <KeyList />}
       {open === "wiring" && <Wiring />}
       <ContextMenu />
+      <ExportDialog />
       <FirstSteps />
     </>
   );

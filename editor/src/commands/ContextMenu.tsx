@@ -2,6 +2,7 @@ import { DropdownMenu as Menu } from "radix-ui";
 import { flushSync } from "react-dom";
 import { selectionCommands } from "../canvas/commands";
 import { partialRunCommands } from "../code/commands";
+import { exportCommands } from "../export/commands";
 import type { Command } from "./command";
 import { runCommand } from "./dispatch";
 import { KeyCaps } from "./KeyCaps";
@@ -14,7 +15,8 @@ const close = () => useContextMenu.setState({ at: null });
 export function ContextMenu() {
   const at = useContextMenu((menu) => menu.at);
   if (!at) return null;
-  const [running, editing] = [partialRunCommands.filter(isAvailable), selectionCommands.filter(isAvailable)];
+  const running = [...partialRunCommands, ...exportCommands].filter(isAvailable);
+  const editing = selectionCommands.filter(isAvailable);
   return (
     <Menu.Root open modal={false} onOpenChange={close}>
       <Menu.Trigger aria-label="Selection" tabIndex={-1} className="fixed size-0" style={{ left: at.x, top: at.y }} />

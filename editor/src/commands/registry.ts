@@ -1,8 +1,10 @@
 import { canvasCommands, selectionCommands, viewCommands } from "../canvas/commands";
 import { partialRunCommands } from "../code/commands";
+import { exportCommands } from "../export/commands";
 import { runCommands } from "../runs/commands";
 import { settingsCommands } from "../settings/commands";
 import { shellCommands } from "../shell/commands";
+import { testCommands } from "../tests/commands";
 import type { Command } from "./command";
 import { openCommandPalette, openKeyList } from "./store";
 
@@ -12,9 +14,9 @@ const helpCommands: Command[] = [
 ];
 
 export const commandGroups = (): [heading: string, commands: Command[]][] => [
-  ["Selection", selectionCommands],
+  ["Selection", [...selectionCommands, ...exportCommands]],
   ["Edit", canvasCommands],
-  ["Run", [...runCommands, ...partialRunCommands]],
+  ["Run", [...runCommands, ...partialRunCommands, ...testCommands]],
   ["View", viewCommands],
   ["Editor", [...shellCommands, ...settingsCommands, ...helpCommands]],
 ];

@@ -1,6 +1,7 @@
 import { ChevronDown, ChevronUp } from "lucide-react";
 import type { NodeView } from "../canvas/elements";
 import { unfold } from "../canvas/view";
+import { ExportButton } from "../export/ExportButton";
 import { IconButton } from "../ui/Button";
 import { HEADER_HEIGHT } from "./card";
 import { NodeIcon } from "./NodeIcon";
@@ -18,6 +19,7 @@ export function Header({ view }: { view: NodeView }) {
           {node.label ? `${kind} · ${node.id}` : kind}
         </div>
       </div>
+      {tab && node.type === "agent" && <ExportButton agent={node.id} />}
       {view.shape.canUnfold && (
         <IconButton
           icon={tab ? ChevronUp : ChevronDown}

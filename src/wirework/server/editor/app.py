@@ -6,6 +6,7 @@ from wirework.runtime.service import Service
 from wirework.server import shapes
 from wirework.server.app import base_app
 from wirework.server.editor.changes import change_routes
+from wirework.server.editor.export import export_routes
 from wirework.server.editor.flows import flow_routes
 from wirework.server.editor.graphs import graph_routes
 from wirework.server.editor.guards import OwnPageOnly
@@ -14,6 +15,7 @@ from wirework.server.editor.previews import preview_routes
 from wirework.server.editor.project import project_routes
 from wirework.server.editor.runs import editor_run_routes
 from wirework.server.editor.settings import settings_routes
+from wirework.server.editor.tests import flow_test_routes
 
 ROUTES = [
     flow_routes,
@@ -23,6 +25,8 @@ ROUTES = [
     change_routes,
     editor_run_routes,
     preview_routes,
+    flow_test_routes,
+    export_routes,
 ]
 
 
