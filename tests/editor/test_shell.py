@@ -82,7 +82,7 @@ def test_the_theme_and_the_docks_sizes_are_remembered(scratch, edit):
     scratch.chain(END)
     editor = edit(scheme="dark")
     page = editor.page
-    body, side = page.locator("body"), page.get_by_label("Chat and runs")
+    body, side = page.locator("body"), page.get_by_label("Chat, runs and tests")
     dark, light = "rgb(24, 27, 35)", "rgb(255, 255, 255)"
     expect(body).to_have_css("background-color", dark)
     choose(page, "Theme", "Light")

@@ -7,6 +7,7 @@ import { stop } from "../runs/playing";
 import { isLive, type Run } from "../runs/run";
 import { LOOKS, StatusIcon } from "../runs/Status";
 import { useRuns } from "../runs/store";
+import { askToSave, canSave } from "../tests/store";
 import { reporting } from "../ui/toasts";
 import { Question } from "./Question";
 import { ToolCalls } from "./ToolCalls";
@@ -102,6 +103,11 @@ function Footer({ run, atWork }: { run: Run; atWork: string | undefined }) {
       {(run.status === "paused" || run.status === "interrupted" || (isOpen && isLive(run))) && (
         <button type="button" className={link} onClick={() => reporting(stop(run.id))}>
           Cancel
+        </button>
+      )}
+      {!isOpen && canSave(run) && (
+        <button type="button" className={link} onClick={() => askToSave(run)}>
+          Save as test
         </button>
       )}
       {!isOpen && !isLive(run) && (

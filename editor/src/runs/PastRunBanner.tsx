@@ -1,4 +1,5 @@
-import { ArrowLeft, History } from "lucide-react";
+import { ArrowLeft, FlaskConical, History } from "lucide-react";
+import { askToSave, canSave } from "../tests/store";
 import { Button } from "../ui/Button";
 import { moment } from "./figures";
 import { closePast } from "./past";
@@ -18,6 +19,11 @@ export function PastRunBanner() {
         <span className="font-semibold">The flow as it ran</span> · {moment(run.started)} · {LOOKS[run.status].word} ·
         Read-only
       </p>
+      {canSave(run) && (
+        <Button icon={FlaskConical} onClick={() => askToSave(run)}>
+          Save as test
+        </Button>
+      )}
       <Button icon={ArrowLeft} onClick={closePast}>
         Back to editing
       </Button>

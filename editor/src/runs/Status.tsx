@@ -16,8 +16,8 @@ export const LOOKS: Record<Status, { word: string; icon: LucideIcon; ink: string
 
 export const wordFor = (step: Step): string => (isReused(step) ? "Reused" : LOOKS[step.status].word);
 
-export function StatusIcon({ status }: { status: Status }) {
-  const { word, icon: Icon, ink } = LOOKS[status];
+export function StatusIcon({ status, word = LOOKS[status].word }: { status: Status; word?: string }) {
+  const { icon: Icon, ink } = LOOKS[status];
   const motion = status === "running" ? "motion-safe:animate-spin" : "";
   return <Icon size={13} role="img" aria-label={word} className={`shrink-0 ${ink} ${motion}`} />;
 }

@@ -4,6 +4,7 @@ import { ProblemCount, ProblemList } from "../problems/ProblemList";
 import { NodeMessages } from "../runs/NodeMessages";
 import { RunList } from "../runs/RunList";
 import { Timeline } from "../runs/Timeline";
+import { TestPanel } from "../tests/TestPanel";
 import { IconButton } from "../ui/Button";
 import { Tabs } from "../ui/Tabs";
 import { Boundary } from "./Boundary";
@@ -14,6 +15,7 @@ import { type BottomPanel, openPanel, type SidePanel, useShell } from "./store";
 const SIDE = [
   { id: "chat", title: "Chat", Content: Chat },
   { id: "runs", title: "Runs", Content: RunList },
+  { id: "tests", title: "Tests", Content: TestPanel },
 ] as const;
 
 const BOTTOM = [
@@ -37,7 +39,7 @@ export function SideDock() {
   if (!Content) return null;
   return (
     <aside
-      aria-label="Chat and runs"
+      aria-label="Chat, runs and tests"
       className="relative flex shrink-0 flex-col border-l"
       style={{ width: width.size }}
     >

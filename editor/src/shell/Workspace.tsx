@@ -4,6 +4,7 @@ import { useFlow } from "../flow/store";
 import { Palette } from "../palette/Palette";
 import { QuickAdd } from "../palette/QuickAdd";
 import { PastRunBanner } from "../runs/PastRunBanner";
+import { SaveDialog } from "../tests/SaveDialog";
 import { Boundary } from "./Boundary";
 import { BottomDock, SideDock } from "./Docks";
 import { useShell } from "./store";
@@ -28,6 +29,7 @@ export function Workspace() {
       <SideDock />
       <QuickAdd />
       <CodePanel />
+      <SaveDialog />
     </div>
   );
 }

@@ -5,7 +5,7 @@ import type { End } from "../flow/ports";
 import { isEditable } from "../flow/store";
 import { hasRunShown } from "../runs/OnNode";
 
-export type SidePanel = "chat" | "runs";
+export type SidePanel = "chat" | "runs" | "tests";
 export type BottomPanel = "problems" | "node" | "timeline";
 
 export interface QuickAdd {

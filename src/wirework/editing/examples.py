@@ -10,6 +10,7 @@ from wirework.core.problems import suggest
 from wirework.core.reading import read_document
 from wirework.editing.disk import create_file
 from wirework.editing.flow_file import real_place
+from wirework.editing.flow_tests_files import Companions, companions_of
 from wirework.editing.graph import Shape
 from wirework.runtime.project import flow_name
 from wirework.runtime.request import RequestError
@@ -60,6 +61,10 @@ def prepare_example(root: Path, name: str) -> bytes:
     for place, source in lacking.items():
         create_file(place, source.read_bytes())
     return content
+
+
+def example_tests(name: str) -> Companions:
+    return companions_of(_paths()[name])
 
 
 def _paths() -> dict[str, Path]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from wirework.core.problems import Problem, suggest
 from wirework.core.textfiles import TextError, decode_text
 from wirework.core.values import json_text
+from wirework.editing import flow_tests_files as tests
 from wirework.editing.analysis import Drawing, drawing_of
 from wirework.editing.disk import ChangedMeanwhile, create_file, encoded_like, explained, move_file, replace_file
-from wirework.editing.examples import BLANK, prepare_example
+from wirework.editing.examples import BLANK, example_tests, prepare_example
 from wirework.editing.flow_file import FlowFile, real_place
 from wirework.editing.flow_names import free_name
 from wirework.editing.graph import Graph
@@ -69,6 +70,7 @@ class Files:
                 if flow.casefold() in map(str.casefold, flow_paths(project)):
                     raise RequestError("conflict", f'Another flow is now called "{flow}". Rename it first.')
                 create_file(real_place(self._root, kept.file), kept.raw)
+                tests.copy_beside(tests.put_away_with(self.versions.path_of(flow, version)), self._root / kept.file)
             elif now.content() != kept.raw:
                 self.versions.keep(flow, now, "replaced")
                 try:
@@ -84,10 +86,14 @@ class Files:
                 if copy_of is not None:
                     original = self.read(project, copy_of)
                     file, content = _renamed(original.file, flow), original.content()
+                    companions = tests.companions_of(self._root / original.file)
                 else:
                     file = flow + FLOW_ENDINGS[0]
                     content = BLANK if example is None else prepare_example(self._root, example)
+                    companions = {} if example is None else example_tests(example)
                 create_file(self._root / file, content)
+            with explained(f'The flow "{flow}" was created, but without its tests'):
+                tests.copy_beside(companions, self._root / file)
             return self.open(project, flow)
 
     def rename(self, project: Project, flow: str, wanted: str) -> FlowState:
@@ -97,9 +103,13 @@ class Files:
             new_flow = free_name(wanted, taken)
             new_file = _renamed(file, new_flow)
             with explained(f"{file} was not renamed"):
+                companions = tests.companions_of(self._root / file)
+                tests.check_room(companions, self._root / new_file)
                 move_file(self._root / file, self._root / new_file)
             with explained(f"{file} was renamed, but its versions are still under the old name"):
                 self.versions.move(flow, new_flow, new_file)
+            with explained(f"{file} was renamed, but its tests did not follow"):
+                tests.move_beside(companions, self._root / new_file)
             return self.open(project, new_flow)
 
     def delete(self, project: Project, flow: str) -> str:
@@ -108,9 +118,13 @@ class Files:
             now = self.read(project, flow)
             path = self._root / now.file
             with explained(f"{now.file} was not deleted"):
-                if now.fault is None or not path.is_symlink():
+                if is_kept := now.fault is None or not path.is_symlink():
                     self.versions.keep(flow, now, "deleted")
                 path.unlink()
+            if is_kept:
+                with explained(f"{now.file} was deleted, but its tests were not"):
+                    version = self.versions.path_of(flow, self.versions.of(flow)[0].id)
+                    tests.put_away(tests.companions_of(path), version)
             return now.file
 
     def _find(self, project: Project, flow: str) -> FlowFile | None:

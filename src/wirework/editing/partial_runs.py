@@ -12,7 +12,7 @@ from wirework.engine.partial import Part, Pass, prefix_of
 from wirework.engine.run_states import RunRefused
 from wirework.engine.storage import StoredRun
 
-_RECALLED = re.compile(r"^#history$|#(conversation|memory:[^#]*)$")
+RECALLED = re.compile(r"^#history$|#(conversation|memory:[^#]*)$")
 
 
 def opening_of(plan: Plan, earlier: StoredRun, node_id: str, *, only: bool) -> list[Step]:
@@ -27,7 +27,7 @@ def opening_of(plan: Plan, earlier: StoredRun, node_id: str, *, only: bool) -> l
     _check_values(chosen, _visible(plan.scope, passes), passes, kept)
     part = Part(earlier.run_id, passes, [each.id for each in chosen], only, kept)
     # The session has since heard that turn, and a model must not hear it twice.
-    recalled = [Step("result", key, value) for key, value in ledger.results.items() if _RECALLED.search(key)]
+    recalled = [Step("result", key, value) for key, value in ledger.results.items() if RECALLED.search(key)]
     return [part.to_step(), *recalled]
 
 

@@ -46,6 +46,9 @@ class Versions:
             raise RequestError("not-found", f'The flow "{flow[:80]}" has no version "{version[:80]}". List them again.')
         return _described(version), FlowFile(self.place_of(flow), path.read_bytes())
 
+    def path_of(self, flow: str, version: str) -> Path:
+        return self._home / flow / version
+
     def place_of(self, flow: str) -> str:
         note = self._home / flow / _PLACE
         noted = note.read_text(encoding="utf-8", errors="replace") if note.is_file() else ""

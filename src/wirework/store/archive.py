@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, delete, func, not_, or_, select, tuple_, update
 
+from wirework.engine.journal import Step
 from wirework.engine.run_states import FINISHED, HELD
 from wirework.engine.storage import StoredRun
 from wirework.engine.turn import RunStatus
@@ -76,6 +77,10 @@ class Archive:
             return [rows.stored_run(row, row["status_now"]) for row in found.mappings()]
 
         return await self._store.query(read)
+
+    async def answers(self, run_id: str) -> list[Step]:
+        """Those given to a run's questions, masked. They are kept apart from its journal."""
+        return await self._store.query(lambda connection: rows.read_answers(connection, run_id, None))
 
     async def sessions(self, among: Filter, limit: int, after: Place | None = None) -> list[Session]:
         """The most recently used first."""

@@ -9,17 +9,18 @@ interface Props {
   look?: "primary" | "danger";
   isReady?: boolean;
   act(): Promise<unknown>;
+  onClose?(): void;
   children: ReactNode;
 }
 
 /** The dialog closes when `act` has worked, and shows why if it has not. */
-export function ActionForm({ verb, look = "primary", isReady = true, act, children }: Props) {
+export function ActionForm({ verb, look = "primary", isReady = true, act, onClose = closeDialog, children }: Props) {
   const [isBusy, setBusy] = useState(false);
   const [refusal, setRefusal] = useState<string | null>(null);
   const submit = () => {
     setBusy(true);
     void act()
-      .then(closeDialog, (error) => setRefusal(messageOf(error)))
+      .then(onClose, (error) => setRefusal(messageOf(error)))
       .finally(() => setBusy(false));
   };
   return (
@@ -38,7 +39,7 @@ export function ActionForm({ verb, look = "primary", isReady = true, act, childr
         </p>
       )}
       <div className="flex justify-end gap-2 pt-1">
-        <Button onClick={closeDialog}>Cancel</Button>
+        <Button onClick={onClose}>Cancel</Button>
         <Button type="submit" look={look} disabled={isBusy || !isReady}>
           {verb}
         </Button>

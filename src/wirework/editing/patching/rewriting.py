@@ -31,7 +31,7 @@ class Rewriter:
         fit, problems = document_from_dict(wanted, self._file)
         if fit is None:
             raise refusal(self._file, "a flow file cannot hold this", problems)
-        for edited in self._attempts(wanted):
+        for edited in self.attempts(wanted):
             result, problems = parse_document(edited, self._file)
             if result is not None and same(result.raw, wanted):
                 return self._mark + with_line_ends_of(self._original, edited), result, problems
@@ -50,7 +50,8 @@ class Rewriter:
             return top, yaml_writer(self._text, top)
         return json_spans(self._text), json_writer(self._text)
 
-    def _attempts(self, wanted: Any) -> Iterator[str]:
+    def attempts(self, wanted: Any) -> Iterator[str]:
+        """Texts that may say it, the best first, with plain line ends."""
         top, writer = self._layout
         yield (edited := Splicer(self._text, writer).spliced(top, self._value, wanted))
         if not edited.endswith("\n"):

@@ -18,6 +18,10 @@ class Inline(Record):
     """A mapping that is written on one line."""
 
 
+class InlineList(list[Any]):
+    """A list that is written on one line."""
+
+
 class Traced(list[Any]):
     """A list whose items each know their index in the file. A new one has None."""
 

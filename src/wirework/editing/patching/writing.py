@@ -8,7 +8,7 @@ from typing import Any
 
 from wirework.editing.patching.scalars import can_be_literal, literal_block, scalar_text
 from wirework.editing.patching.spans import Entry, Span, column_of
-from wirework.editing.patching.values import Inline
+from wirework.editing.patching.values import Inline, InlineList
 
 WIDTH = 120
 
@@ -69,7 +69,7 @@ class Writer:
 
 
 def is_spread(value: Any) -> bool:
-    return isinstance(value, dict | list) and bool(value) and not isinstance(value, Inline)
+    return isinstance(value, dict | list) and bool(value) and not isinstance(value, Inline | InlineList)
 
 
 def json_writer(text: str) -> Writer:

@@ -1,0 +1,40 @@
+import { useState } from "react";
+import { useFlow } from "../flow/store";
+import type { Run } from "../runs/run";
+import { ActionForm } from "../shell/dialogs/ActionForm";
+import { Dialog } from "../ui/Dialog";
+import { askToSave, saveAsTest, useTests } from "./store";
+
+const LONGEST_SUGGESTION = 60;
+
+const close = () => askToSave(null);
+
+export function SaveDialog() {
+  const run = useTests(({ saving }) => saving);
+  return run && <Form key={run.id} run={run} />;
+}
+
+function Form({ run }: { run: Run }) {
+  const flow = useFlow(({ name }) => name);
+  const [typed, setTyped] = useState([...run.message.replace(/\s+/g, " ")].slice(0, LONGEST_SUGGESTION).join(""));
+  const name = typed.trim();
+  return (
+    <Dialog title="Save as test" onClose={close} className="w-115">
+      <ActionForm verb="Save" isReady={name !== ""} act={() => saveAsTest(run, name)} onClose={close}>
+        <label className="flex flex-col gap-1.5 font-medium">
+          Name
+          <input
+            className="control h-8 font-normal"
+            value={typed}
+            maxLength={200}
+            onChange={(event) => setTyped(event.target.value)}
+          />
+        </label>
+        <p className="wrap-anywhere text-soft">
+          The case is added to {flow}.test.yaml, with the earlier turns that it depends on. It holds what was said and
+          what models and other services answered, so it runs offline. Secrets are left out.
+        </p>
+      </ActionForm>
+    </Dialog>
+  );
+}

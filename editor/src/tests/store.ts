@@ -1,0 +1,96 @@
+/** The open flow's cases, and what came of running them. */
+import { create } from "zustand";
+import { api, messageOf, ok } from "../api/client";
+import type { Schemas } from "../api/types";
+import { saveNow } from "../flow/saving";
+import { useFlow } from "../flow/store";
+import type { Run } from "../runs/run";
+import { openPanel } from "../shell/store";
+
+export type Outcome = Schemas["CaseOutcome"];
+
+interface Tests {
+  listing: Schemas["FlowTests"] | null;
+  outcomes: ReadonlyMap<string, Outcome>;
+  /** Null until all the cases have been run together. */
+  unreached: Schemas["UnreachedBranch"][] | null;
+  /** The flow has been edited since some of the outcomes. */
+  isStale: boolean;
+  /** With no name, all the cases are running. */
+  running: { name?: string } | null;
+  trouble: string | null;
+  /** The run that is being named. */
+  saving: Run | null;
+}
+
+const NO_RESULTS = { outcomes: new Map(), unreached: null, isStale: false };
+const NO_TESTS: Tests = { ...NO_RESULTS, listing: null, running: null, trouble: null, saving: null };
+
+export const useTests = create<Tests>(() => NO_TESTS);
+
+useFlow.subscribe((now, before) => {
+  if (now.name !== before.name) useTests.setState(NO_TESTS);
+  else if (now.revision !== before.revision && useTests.getState().outcomes.size) useTests.setState({ isStale: true });
+});
+
+const at = (flow: string) => ({ params: { path: { flow } } });
+const isOpen = (flow: string) => useFlow.getState().name === flow;
+
+/** Results hold for one text of the file only. */
+function list(listing: Schemas["FlowTests"]): void {
+  const isSame = useTests.getState().listing?.revision === listing.revision;
+  useTests.setState({ listing, ...(isSame ? {} : NO_RESULTS) });
+}
+
+export async function loadTests(): Promise<void> {
+  const flow = useFlow.getState().name;
+  if (flow === null) return;
+  try {
+    const listing = await ok(api.GET("/api/editor/flows/{flow}/tests", at(flow)));
+    if (!isOpen(flow)) return;
+    list(listing);
+    useTests.setState({ trouble: null });
+  } catch (error) {
+    if (isOpen(flow)) useTests.setState({ trouble: messageOf(error) });
+  }
+}
+
+export async function runTests(name?: string): Promise<void> {
+  const flow = useFlow.getState().name;
+  if (flow === null) return;
+  const running = { name };
+  const isWanted = () => useTests.getState().running === running;
+  openPanel.side("tests");
+  useTests.setState({ running, trouble: null });
+  try {
+    if (!(await saveNow())) throw new Error(`The flow could not be saved. ${useFlow.getState().failure}`);
+    const { revision } = useFlow.getState();
+    const ran = await ok(api.POST("/api/editor/flows/{flow}/tests/run", { ...at(flow), body: { case: name } }));
+    if (!isWanted()) return;
+    list(ran.tests);
+    const { outcomes, unreached, isStale } = useTests.getState();
+    const keepsOthers = name !== undefined && !isStale;
+    useTests.setState({
+      outcomes: new Map([...(keepsOthers ? outcomes : []), ...ran.outcomes.map((each) => [each.name, each] as const)]),
+      unreached: ran.unreached ?? (keepsOthers ? unreached : null),
+      isStale: useFlow.getState().revision !== revision,
+    });
+  } catch (error) {
+    if (isWanted()) useTests.setState({ trouble: messageOf(error) });
+  } finally {
+    if (isWanted()) useTests.setState({ running: null });
+  }
+}
+
+/** A partial run is no whole turn, and a run that was stopped has no end to expect. */
+export const canSave = ({ status, caption }: Run): boolean =>
+  !caption && (status === "completed" || status === "failed" || status === "paused");
+
+export const askToSave = (saving: Run | null) => useTests.setState({ saving });
+
+/** The new case is run at once, to show that it holds. */
+export async function saveAsTest(run: Run, name: string): Promise<void> {
+  const flow = useFlow.getState().name as string;
+  list(await ok(api.POST("/api/editor/flows/{flow}/tests", { ...at(flow), body: { run_id: run.id, name } })));
+  void runTests(name);
+}

@@ -1,0 +1,172 @@
+"""What a test must be told to play a stored turn again, read from the turn's journal."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from wirework.compiler.plan import NodePlan
+from wirework.engine.events import Event
+from wirework.engine.journal import Step
+from wirework.engine.ledger import Ledger
+from wirework.engine.records import NodeRecord
+from wirework.engine.storage import StoredRun
+from wirework.models.chat import ChatMessage, ChatReply
+from wirework.runtime.request import RequestError
+from wirework.testing.doubles.secrets import credentials_in, steady, without_credentials
+from wirework.testing.nodes import Nodes
+
+_MODEL_CALL = re.compile(r"#model-\d+$")
+_TOOL_RESULT = re.compile(r"(.*)#(tool-\d+-\d+-(.*)-[0-9a-f]{12})/result")
+_FETCHING = ("http", "knowledge")
+_SENDING = ("email", "slack")
+
+
+class PastTurn:
+    """Nodes are named as the flow has them now. Raises `RequestError` if it lacks one that ran."""
+
+    def __init__(self, run: StoredRun, nodes: Nodes) -> None:
+        self.run = run
+        self.ledger = Ledger(run.entries)
+        self._nodes = nodes
+        self._plans = {path: self._plan_at(path) for path, record in self.ledger.nodes.items() if _ran(record)}
+        self._fixed = [path for path in self._plans if self._came_from_outside(path)]
+
+    def outputs(self) -> dict[str, Any]:
+        fixed: dict[str, Any] = {}
+        for path in self._fixed:
+            name, record, node = self._exact_name(path), self.ledger.nodes[path], self._plans[path]
+            if record.error is not None:
+                fixed[f"{name}.error"] = {key: record.error[key] for key in ("code", "message")}
+                continue
+            for port, message in record.outputs.items():
+                value = without_credentials(steady(message.value)) if _type_of(node) == "http" else message.value
+                fixed[name if port == node.first_output else f"{name}.{port}"] = value
+        return fixed
+
+    def agrees_with(self, other: "PastTurn") -> bool:
+        """Whether one set of fixed outputs serves both."""
+        shared = [path for path in self._plans.keys() & other._plans.keys() if path in (*self._fixed, *other._fixed)]
+        return all(self._outputs_at(path) == other._outputs_at(path) for path in shared)
+
+    def _outputs_at(self, path: str) -> dict[str, Any]:
+        name = self._exact_name(path)
+        return {key: value for key, value in self.outputs().items() if key.partition(".")[0] == name}
+
+    def credentials(self) -> Iterator[str]:
+        """Those that came in an HTTP answer, which no variable names."""
+        for path in self._fixed:
+            if _type_of(self._plans[path]) == "http" and (answer := self.ledger.nodes[path].outputs.get("output")):
+                yield from credentials_in(answer.value)
+
+    def script(self) -> Iterator[tuple[str, Any]]:
+        path = ""
+        for step in self._steps():
+            # A call's cost comes just before its reply, and only the cost names a sub-agent's node.
+            if step.kind == "usage":
+                path = step.key
+            elif step.kind == "result" and _MODEL_CALL.search(step.key) and "replaced" not in step.value:
+                record = self.ledger.nodes.get(path)
+                counted = self.ledger.results.get(step.key) is step.value or (record and record.status == "failed")
+                if counted and self._is_played(step.key):
+                    yield self._exact_name(path), _scripted(ChatReply.from_dict(step.value["reply"]).message)
+
+    def tool_results(self) -> Iterator[tuple[str, Any]]:
+        """Of the calls that reached a tool. A sub-agent or a flow is played again instead."""
+        results = self.ledger.results
+        for key, settled in results.items():
+            if (call := _TOOL_RESULT.fullmatch(key)) and self._is_played(key):
+                agent, own, name = call.groups()
+                below = (f"{agent}/{own}/", f"{agent}/{own}#model-")
+                is_delegate = any(other.startswith(below) for other in (*results, *self.ledger.nodes))
+                was_stopped = "value" in results[f"{agent}#{own}/arguments"]
+                was_refused = settled["is_error"] and '" of the node "' not in str(settled["value"])
+                if not (is_delegate or was_stopped or was_refused):
+                    yield name, settled["value"]
+
+    def answers(self) -> Iterator[dict[str, Any]]:
+        asked = {ask["id"]: ask for _, data in self._events("run_finished") for ask in data["result"]["pending"]}
+        for question, ask in asked.items():
+            answer = self.ledger.answers.get(question)
+            if answer is not None and ask["kind"] != "outcome-unknown" and self._is_played(ask["node"]):
+                edit = {"value": answer.value} if answer.has_value else {}
+                comment = {"comment": answer.comment} if answer.comment else {}
+                yield {"node": self._exact_name(ask["node"]), "approved": answer.approved, **edit, **comment}
+
+    def tool_calls(self) -> list[dict[str, Any]]:
+        made = (data for path, data in self._events("tool_call") if self._is_played(path))
+        return [{"name": call["name"], "args": call["arguments"]} for call in made]
+
+    def ran_and_skipped(self) -> tuple[list[str], list[str]]:
+        ran = dict.fromkeys(
+            self._nodes.name_of(path)
+            for path, node in self._plans.items()
+            if node.is_flow_node and (path in self._fixed or self._is_played(path))
+        )
+        skipped = (path for path, record in self.ledger.nodes.items() if record.status == "skipped")
+        names = dict.fromkeys(self._nodes.name_of(path) for path in skipped if self._find(path))
+        return list(ran), [name for name in names if name not in ran]
+
+    def _came_from_outside(self, path: str) -> bool:
+        node, record = self._plans[path], self.ledger.nodes[path]
+        if not node.is_flow_node or record.status == "paused":
+            return False
+        if record.error and node.body is None and node.child is None:
+            return record.error["code"] == "model-error" or _type_of(node) in (*_FETCHING, *_SENDING)
+        has_steps = not node.is_builtin and any(key.startswith(f"{path}#") for key in self.ledger.results)
+        return has_steps or _type_of(node) in _FETCHING or _has_remote_tools(node)
+
+    def _is_played(self, key: str) -> bool:
+        """Nothing happens within a node whose output is fixed."""
+        return not any(key == path or key.startswith((f"{path}#", f"{path}/")) for path in self._fixed)
+
+    def _exact_name(self, path: str) -> str:
+        """With its passes, since those of a loop may run in any order."""
+        return self._nodes.name_of(path) if "/tool-" in path else path
+
+    def _find(self, path: str) -> NodePlan | None:
+        try:
+            name = self._nodes.name_of(path)
+        except ValueError:
+            return None
+        return self._nodes.find(name) if self._nodes.is_named(path, name) else None
+
+    def _plan_at(self, path: str) -> NodePlan:
+        if node := self._find(path):
+            return node
+        message = f'The flow no longer has the node "{path}", which was in that run. Run it again, and save that run.'
+        raise RequestError("conflict", message)
+
+    def _steps(self) -> Iterator[Step]:
+        return (entry for entry in self.run.entries if isinstance(entry, Step))
+
+    def _events(self, kind: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+        for entry in self.run.entries:
+            if isinstance(entry, Event) and entry.type == kind and isinstance(entry.data, Mapping):
+                yield entry.node or "", entry.data
+
+
+def _ran(record: NodeRecord) -> bool:
+    return record.status in ("completed", "failed", "paused")
+
+
+def _type_of(node: NodePlan) -> str:
+    return node.unit.UNIT_ID
+
+
+def _has_remote_tools(node: NodePlan) -> bool:
+    """Even to list them takes a network."""
+    members = (member for held in node.attachments for member, _ in held.members)
+    return any((_type_of(each) == "mcp" and not _is_local(each)) or _has_remote_tools(each) for each in members)
+
+
+def _is_local(server: NodePlan) -> bool:
+    return bool(server.constants.get("command"))
+
+
+def _scripted(message: ChatMessage) -> Any:
+    calls = [{"tool": call.name, "args": call.arguments} for call in message.tool_calls]
+    if not calls:
+        return message.content
+    if message.content:
+        return {"text": message.content, "tools": calls}
+    return {"tools": calls} if calls[1:] else calls[0]

@@ -1,0 +1,62 @@
+import re
+
+from playwright.sync_api import expect
+
+from support.cli import FLOW
+from support.editor_chat import press, send, use_model
+
+DESK = """\
+nodes:
+  - {id: start, type: user_input}
+  - {id: is_refund, type: conditional, data: {condition: "'refund' in input"}}
+  - {id: clerk, type: llm}
+  - {id: sorry, type: prompt, data: {text: We only do refunds.}}
+edges:
+  - start -> is_refund
+  - is_refund.true -> clerk
+  - is_refund.false -> sorry
+"""
+
+
+def test_runs_become_tests_that_catch_a_change(scratch, edit, model_server):
+    use_model(scratch, model_server)
+    scratch.write(FLOW, DESK)
+    editor = edit()
+    page, cases = editor.page, editor.page.locator("[data-case]")
+    tally = page.get_by_label("Chat, runs and tests").get_by_role("status")
+
+    page.get_by_role("tab", name="Tests").click()
+    expect(page.get_by_text("No tests yet")).to_be_visible()
+    page.get_by_role("tab", name="Chat").click()
+    press(send(editor, "A refund, please"), "Save as test")
+    expect(page.get_by_label("Name", exact=True)).to_have_value("A refund, please")
+    assert editor.serious_findings() == []
+    page.keyboard.press("Enter")
+    expect(tally).to_have_text("1 passed")
+    assert editor.saved("main.test.yaml")["cases"][0]["model"] == {"clerk": "echo: A refund, please"}
+    assert len(model_server.asks) == 1
+    press(page, "is_refund.false")
+    expect(editor.node("is_refund")).to_have_class(re.compile("selected"))
+
+    page.get_by_role("tab", name="Chat").click()
+    press(send(editor, "A pizza"), "Inspect")
+    press(page.get_by_label("Past run", exact=True), "Save as test")
+    page.get_by_label("Name", exact=True).fill("Anything else is turned down")
+    page.keyboard.press("Enter")
+    expect(tally).to_have_text("1 passed, 1 not run")
+    press(page, "Back to editing")
+    page.keyboard.press("Shift+T")
+    expect(tally).to_have_text("2 passed")
+    expect(page.get_by_text("Every branch is reached.")).to_be_visible()
+
+    scratch.write(FLOW, DESK.replace("We only do refunds.", "Go away."))
+    expect(tally).to_contain_text("before the last edit")
+    press(page, "Run all")
+    expect(tally).to_have_text("1 failed, 1 passed")
+    expect(cases.last.locator("[data-diff]")).to_contain_text("-We only do refunds.+Go away.")
+    assert editor.serious_findings() == []
+
+    scratch.write("main.test.yaml", "cases:\n  - {name: Typo, expect: {ran: [clerc]}}\n")
+    press(page, "Run all")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile('main.test.yaml, line 2.*no node "clerc"'))
+    expect(tally).to_have_text("1 not run")

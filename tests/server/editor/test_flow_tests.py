@@ -1,0 +1,186 @@
+"""Making a test of a run, and running a flow's tests. One server has all the flows, since starting it is slow."""
+
+import codecs
+import json
+
+import pytest
+
+from support.cli import Scratch
+from support.editor import editor_server
+from support.editor_files import ok, refusal
+from support.model_server import ModelServer, Reply, in_turn
+from support.web_server import site as site
+from wirework.core.reading import parse_yaml
+
+SECRET = "a-very-secret-word"
+START = {"id": "start", "type": "user_input"}
+ECHO = {"id": "out", "type": "end"}
+BY_HAND = "# Mine.\ncases:\n- {name: Old, message: a, expect: {reply: a}}  # stays\n# The end.\n"
+
+
+class Desk:
+    def __init__(self, scratch, server, model):
+        self.scratch, self.folder, self.client, self.model = scratch, scratch.folder, server.client, model
+
+    def draw(self, flow, nodes=(ECHO,), edges=("start -> out",)):
+        self.scratch.write(f"{flow}.flow.yaml", json.dumps({"nodes": [START, *nodes], "edges": edges}))
+        ok(self.client.get(f"/api/editor/flows/{flow}"))
+
+    def create(self, **body):
+        ok(self.client.post("/api/editor/flows", json=body))
+
+    def say(self, flow, message="Hello", **body):
+        return ok(self.client.post(f"/api/editor/flows/{flow}/runs", json={"message": message, **body}))
+
+    def save(self, run, name="New"):
+        return self.client.post(f"/api/editor/flows/{run['flow']}/tests", json={"run_id": run["run_id"], "name": name})
+
+    def run(self, flow, **body):
+        return ok(self.client.post(f"/api/editor/flows/{flow}/tests/run", json=body))
+
+    def passing(self, flow):
+        asked, ran = len(self.model.asks), self.run(flow)
+        assert ran["tests"]["problems"] == [] and len(self.model.asks) == asked
+        assert [failure for case in ran["outcomes"] for failure in case["failures"]] == [], self.text(flow)
+        return [case["name"] for case in ran["outcomes"]]
+
+    def kept(self, run, name="New"):
+        """The case, once it has passed offline."""
+        ok(self.save(run, name))
+        assert self.passing(run["flow"])[-1] == name
+        return parse_yaml(self.text(run["flow"]), "")[0]["cases"][-1]
+
+    def text(self, flow):
+        raw = (self.folder / f"{flow}.test.yaml").read_bytes()
+        return raw.decode("utf-16" if raw.startswith(codecs.BOM_UTF16) else "utf-8")
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    with Scratch(tmp_path_factory.mktemp("tests")) as scratch, ModelServer() as model:
+        scratch.env |= model.env | {"WIREWORK_MODEL": "openai:scripted", "no_proxy": "*"}
+        scratch.write(".env", f"TOKEN={SECRET}\n")
+        scratch.chain(ECHO)
+        with editor_server(scratch) as server:
+            yield Desk(scratch, server, model)
+
+
+def test_a_turn_is_saved_with_the_turns_that_it_remembered(desk):
+    desk.create(name="router", example="support_router")
+    desk.model.script = in_turn("technical", "Which error?", "billing", "Line one\nLine: two", "other", "Bye")
+    _, second, _ = (desk.say("router", message, session="s") for message in ("It crashes", "A charge", "Thanks"))
+    case = desk.kept(second)
+    assert case["model"] == {"route": ["technical", "billing"], "technical": "Which error?", "billing": second["reply"]}
+    assert [turn["message"] for turn in case["turns"]] == ["It crashes", "A charge"]
+    assert sorted(case["turns"][1]["expect"]["skipped"]) == ["general", "technical"]
+
+
+def test_a_turn_that_remembered_nothing_stands_alone_with_its_data(desk):
+    desk.draw("alone", [{"id": "out", "type": "end", "data": {"text": "{{ turn.data.n + 1 }}"}}])
+    desk.say("alone", data={"n": 1}, session="s")
+    expect = {"reply": "8", "ran": ["start", "out"]}
+    case = desk.kept(desk.say("alone", "007", data={"n": 7}, session="s"))
+    assert case == {"name": "New", "message": "007", "data": {"n": 7}, "expect": expect}
+
+
+def test_sub_agents_and_passes_get_their_own_answers(desk):
+    desk.create(name="team", example="researcher")
+    ask, search = ("librarian", {"request": "Seats?"}), ("search_policies", {"word": "seat"})
+    desk.model.script = in_turn(Reply(calls=[ask]), Reply(calls=[search]), "9 euros", "It is 9 euros.")
+    case = desk.kept(desk.say("team"))
+    assert case["model"]["librarian"] == [{"tool": "search_policies", "args": {"word": "seat"}}, "9 euros"]
+    assert list(case["tools"]) == ["search_policies"]
+    desk.create(name="loop", example="writer_and_critic")
+    no, yes = (json.dumps({"approved": approved, "advice": "More."}) for approved in (False, True))
+    desk.model.script = in_turn("One", no, "Two", yes)
+    assert desk.kept(desk.say("loop"))["model"]["revise[1]/writer"] == "Two"
+
+
+@pytest.mark.parametrize("answer", [{"approved": True, "value": {"euros": 5}}, {"approved": False, "comment": "No"}])
+def test_an_approval_is_answered_again_and_its_tool_is_not_called_again(desk, answer):
+    flow = f"pay_{answer['approved']}"
+    tally = desk.folder / f"{flow}.txt"
+    code = f"def pay(euros: int) -> str:\n    '''Pay.'''\n    open({str(tally)!r}, 'a').write('x')\n    return 'Paid'\n"
+    tool = {"id": "bank", "type": "tool", "data": {"approval": True, "code": code}}
+    desk.draw(flow, [{"id": "clerk", "type": "agent"}, tool], ["start -> clerk", "bank -> clerk"])
+    tally.write_text("")
+    desk.model.script = in_turn(Reply(calls=[("pay", {"euros": 9})]), "Done")
+    run = desk.say(flow)
+    assert desk.kept(run, "Waits")["expect"]["status"] == "paused"
+    ok(desk.client.post(f"/api/runs/{run['run_id']}/answers", json=answer))
+    case = desk.kept(run)
+    assert case["answers"] == [{"node": "bank", **answer}]
+    assert case["expect"]["tools"] == [{"name": "pay", "args": {"euros": 9}}]
+    assert tally.read_text() == "x" * answer["approved"]
+
+
+def test_an_outside_answer_is_fixed_without_its_secrets(desk, site):
+    headers = {"content-type": "application/json", "set-cookie": "id=a-cookie-of-ours"}
+    site.pages["/"] = 200, headers, json.dumps({"plan": "Gold", "key": SECRET, "access_token": "just-granted"}).encode()
+    crm = {"id": "crm", "type": "http", "data": {"url": f"{site.url}/", "headers": {"x-key": "{{ secrets.TOKEN }}"}}}
+    out = {"id": "out", "type": "end", "data": {"text": "{{ input.response.plan }}"}}
+    desk.draw("crm", [crm, out], ["start -> crm", "crm -> out"])
+    assert desk.kept(desk.say("crm", f"My key is {SECRET}"))["expect"]["reply"] == "Gold"
+    assert len(site.seen) == 1
+    assert not [word for word in (SECRET, "a-cookie-of-ours", "just-granted") if word in desk.text("crm")]
+    del site.pages["/"]
+    failed = desk.say("crm")
+    assert desk.kept(failed, "Gone")["expect"]["error"] == failed["error"]["code"]
+    assert len(site.seen) == 2
+
+
+def test_running_sends_and_records_nothing(desk, site):
+    desk.draw("post", [{"id": "out", "type": "http", "data": {"url": f"{site.url}/", "method": "POST"}}])
+    desk.scratch.write("post.test.yaml", "cases: [{name: Posts, expect: {sent: [{node: out}]}}]")
+    assert desk.passing("post") == ["Posts"]
+    assert site.seen == [] and not (desk.folder / "post.recording.yaml").exists()
+
+
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-16", "\r\n")])
+def test_the_file_keeps_its_comments_and_encoding(desk, encoding, line_end):
+    desk.draw("kept")
+    path = desk.scratch.write("kept.test.yaml", BY_HAND.replace("\n", line_end).encode(encoding))
+    desk.kept(desk.say("kept", "Grüße: # 你好"))
+    new = '- {name: New, message: "Grüße: # 你好", expect: {reply: "Grüße: # 你好", ran: [start, out]}}\n# The end'
+    assert path.read_bytes() == BY_HAND.replace("# The end", new).replace("\n", line_end).encode(encoding)
+
+
+def test_what_cannot_be_saved_leaves_the_file_alone(desk):
+    desk.draw("refused")
+    run = desk.say("refused")
+    path = desk.scratch.write("refused.test.yaml", "cases: [")
+    assert "refused.test.yaml:1" in refusal(desk.save(run), 409, "conflict")
+    assert path.read_text() == "cases: [" and desk.run("refused")["tests"]["problems"][0]["line"] == 1
+    path.write_text(BY_HAND)
+    assert "another name" in refusal(desk.save(run, "Old"), 409, "conflict")
+    refusal(desk.save(run, " "), 422, "bad-request")
+    refusal(desk.save(run | {"flow": "main"}), 422, "bad-request")
+    part = desk.say("refused", from_run=run["run_id"], node="out")
+    assert "Only a part" in refusal(desk.save(part), 409, "conflict")
+    desk.draw("refused", [ECHO | {"id": "last"}], ["start -> last"])
+    assert 'no longer has the node "out"' in refusal(desk.save(run), 409, "conflict")
+    assert path.read_text() == BY_HAND
+    refusal(desk.client.post("/api/editor/flows/refused/tests/run", json={"case": "Odd"}), 404, "not-found")
+
+
+def test_tests_and_recordings_go_where_their_flow_goes(desk):
+    def own(flow):
+        return sorted(path.name.split(".")[1] for path in desk.folder.glob(f"{flow}.*"))
+
+    desk.draw("first")
+    desk.scratch.write("first.test.yaml", f"flow: first.flow.yaml  # this one\n{BY_HAND}")
+    desk.scratch.write("first.recording.yaml", "version: 1\ncases: {}\n")
+    desk.create(name="copy", copy_of="first")
+    desk.scratch.write("taken.test.yaml", "# Another's")
+    in_the_way = desk.client.post("/api/editor/flows/first/rename", json={"name": "taken"})
+    assert "taken.test.yaml" in refusal(in_the_way, 507, "file-error")
+    ok(desk.client.post("/api/editor/flows/first/rename", json={"name": "second"}))
+    assert (own("first"), own("taken")) == ([], ["test"])
+    ok(desk.client.delete("/api/editor/flows/second"))
+    assert own("second") == []
+    (version,) = ok(desk.client.get("/api/editor/flows/second/versions"))
+    ok(desk.client.post(f"/api/editor/flows/second/versions/{version['id']}/restore"))
+    for flow in ("copy", "second"):
+        assert own(flow) == ["flow", "recording", "test"]
+        assert desk.text(flow) == f"flow: {flow}.flow.yaml  # this one\n{BY_HAND}"
+        assert desk.passing(flow) == ["Old"]
