@@ -15,6 +15,7 @@ def test_without_a_key_the_project_is_valid_and_local(scratch):
     done = scratch.run("init", "new/my shop")
     assert (done.returncode, model_in(scratch.folder / "new/my shop")) == (0, "local")
     assert "sets the model to local" in done.stderr and "chat 'new/my shop/assistant.flow.yaml'" in done.stderr
+    assert "wirework test 'new/my shop/assistant.test.yaml'" in done.stderr
     assert scratch.json("check", "new") == (0, {"valid": True, "problems": []})
     assert {".env", ".wirework/"} <= set((scratch.folder / "new/my shop/.gitignore").read_text().split())
 

@@ -1,3 +1,5 @@
+"""What the examples say to their models, which their own test files cannot see."""
+
 import json
 import threading
 from pathlib import Path
@@ -6,7 +8,7 @@ import pytest
 
 import wirework
 from support.model_flows import model as model
-from support.model_server import Reply, in_turn
+from support.model_server import in_turn
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -22,33 +24,13 @@ def test_each_is_clean_described_and_listed(file):
     assert f"({file.name})" in (EXAMPLES / "README.md").read_text()
 
 
-def test_the_router_picks_one_desk_which_hears_the_others(model):
+def test_a_desk_of_the_router_hears_its_policy_and_the_other_desks(model):
     model.script = in_turn("technical", "Which error?", "billing", "Which invoice?")
     flow = example("support_router")
-    assert flow.run("It crashes", session="s").reply == "Which error?"
-    result = flow.run("And I was charged twice", session="s")
-    assert result.reply == "Which invoice?"
-    assert [result.nodes[desk]["status"] for desk in ("technical", "general")] == ["skipped", "skipped"]
+    flow.run("It crashes", session="s")
+    flow.run("And I was charged twice", session="s")
     assert "refunded within five working days" in model.asks[-1].system
     assert model.asks[-1].users == ["It crashes", "And I was charged twice"]
-
-
-def test_the_researcher_gets_facts_and_sums_from_its_team(model):
-    def script(ask):
-        if ask.after_tool:
-            return " | ".join(ask.results)
-        if "librarian" in ask.tools:
-            return Reply(calls=[("librarian", {"request": "Price of a seat?"}), ("analyst", {"request": "12*9*10"})])
-        if "search_policies" in ask.tools:
-            return Reply(calls=[("search_policies", {"word": "seat"})])
-        ((name, tool),) = ask.tools.items()
-        return Reply(calls=[(name, dict.fromkeys(tool["parameters"]["required"], ask.user))])
-
-    model.script = script
-    result = example("researcher").run("What do 12 seats cost for a year?")
-    assert "billing.md: - A seat costs 9 euros" in result.reply
-    assert "1080" in result.reply
-    assert len(model.asks) == 6
 
 
 def test_the_panel_answers_together_and_the_chair_hears_all(model):
@@ -80,15 +62,9 @@ def verdict(approved):
     return json.dumps({"approved": approved, "advice": "Say which day."})
 
 
-def test_the_writer_revises_until_the_critic_approves(model):
+def test_the_writer_hears_its_draft_and_the_advice(model):
     model.script = in_turn("Closed.", verdict(False), "Closed on Friday.", verdict(True))
-    assert example("writer_and_critic").run("A note").reply == "Closed on Friday."
+    example("writer_and_critic").run("A note")
     first, review, second, _ = (ask.user.strip() for ask in model.asks)
     assert (first, review) == ("Write this: A note", "Closed.")
     assert "Your last draft: Closed.\nThe critic's advice: Say which day." in second
-
-
-def test_the_writer_stops_after_three_drafts(model):
-    model.script = lambda ask: verdict(False) if "You are the critic" in ask.system else "Closed."
-    assert example("writer_and_critic").run("A note").reply == "Closed.\n\nThe critic still says: Say which day."
-    assert len(model.asks) == 6

@@ -1,8 +1,6 @@
 import json
 from pathlib import Path
 
-import pytest
-
 import wirework
 from support.model_flows import model as model
 from support.slack_server import refusal
@@ -14,14 +12,11 @@ NOTIFY = Path(__file__).parents[2] / "examples/notify.flow.yaml"
 UPDATE = "Ticket **12** is closed."
 
 
-@pytest.mark.parametrize(
-    ("reply", "subject"), [(json.dumps({"subject": "Réglé", "response": UPDATE}), "Réglé"), (UPDATE, "Update")]
-)
-def test_the_update_reaches_both(model, smtp, slack, reply, subject):
-    model.script = lambda ask: reply
+def test_the_update_reaches_both(model, smtp, slack):
+    model.script = lambda ask: json.dumps({"subject": "Réglé", "response": UPDATE})
     assert wirework.load(NOTIFY).run("12 done").reply == UPDATE
     (mail,) = smtp.mails
-    assert (mail["subject"], part(mail, "html")) == (subject, "<p>Ticket <strong>12</strong> is closed.</p>")
+    assert (mail["subject"], part(mail, "html")) == ("Réglé", "<p>Ticket <strong>12</strong> is closed.</p>")
     assert slack.posts == [{"channel": "#updates", "text": "Ticket *12* is closed."}]
 
 

@@ -23,6 +23,7 @@ def init(
     make_starter(out, folder)
     out.say("\nNext:  ", (f"wirework chat {shlex.quote(str(folder / starter.FLOW_FILE))}", "bold"))
     out.say(f"Ask:   {starter.FIRST_QUESTION}")
+    out.say("Test:  ", (f"wirework test {shlex.quote(str(folder / starter.TEST_FILE))}", "bold"))
     return status.DONE
 
 

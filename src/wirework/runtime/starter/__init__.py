@@ -9,6 +9,7 @@ from string import Template
 from wirework.runtime.env_file import read_env_file
 
 FLOW_FILE = "assistant.flow.yaml"
+TEST_FILE = "assistant.test.yaml"
 IGNORE_FILE = ".gitignore"
 FIRST_QUESTION = "How many days do I have to return an item?"
 
@@ -22,7 +23,13 @@ MODELS_BY_KEY = {
 
 _SETTINGS_FILE = "wirework.toml"
 # Two are stored under other names, or git and Wirework would obey them where they lie.
-_TEMPLATES = {_SETTINGS_FILE: "settings.toml", IGNORE_FILE: "gitignore", "policy.md": "policy.md", FLOW_FILE: FLOW_FILE}
+_TEMPLATES = {
+    _SETTINGS_FILE: "settings.toml",
+    IGNORE_FILE: "gitignore",
+    "policy.md": "policy.md",
+    FLOW_FILE: FLOW_FILE,
+    TEST_FILE: TEST_FILE,
+}
 
 
 @dataclass(frozen=True)

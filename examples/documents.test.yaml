@@ -1,0 +1,11 @@
+cases:
+  - name: A question is answered from the passages that were found
+    # Fixed, since a real search would fetch the embedding model.
+    outputs:
+      handbook: "[handbook/travel.html, Travel]\nA hotel may cost up to 140 euros a night."
+    model:
+      answer: Up to 140 euros a night (handbook/travel.html).
+    message: How much may a hotel cost?
+    expect:
+      reply: {contains: [140 euros, travel.html]}
+      ran: [handbook, answer]

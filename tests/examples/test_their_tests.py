@@ -1,0 +1,29 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from wirework.runtime import starter
+from wirework.runtime.project import Project, flow_files, flow_name
+from wirework.testing.running import run_test_file
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def check_tests_of(flow):
+    tests = flow.with_name(f"{flow_name(flow)}.test.yaml")
+    assert tests.is_file(), f"{flow.name} has no tests"
+    result = asyncio.run(run_test_file(Project.of_flow(flow), tests))
+    assert result.cases
+    assert {case.name: case.failures for case in result.cases if case.failures} == {}
+    assert result.unreached == []
+
+
+@pytest.mark.parametrize("flow", sorted(flow_files(EXAMPLES)), ids=flow_name)
+def test_each_example_has_tests_that_pass_and_reach_every_branch(flow):
+    check_tests_of(flow)
+
+
+def test_so_has_the_starter(tmp_path):
+    starter.write_starter(tmp_path)
+    check_tests_of(tmp_path / starter.FLOW_FILE)
