@@ -239,3 +239,21 @@ async def test_an_approval_in_a_sub_agent_is_refused(model, tmp_path):
     assert any("pay" in ask.tools for ask in model.asks)
     assert not (tmp_path / "paid").exists()
     assert exported.notes == ['b: ADK cannot ask for approval inside a sub-agent, so calls to "t" are refused.']
+
+
+async def test_a_sub_agent_with_tools_and_a_schema(model, tmp_path):
+    def script(ask):
+        if "b" in ask.tools:
+            return calling(("b", {"request": "Count"}))(ask)
+        return '{"count": 4}' if ask.after_tool else Reply(calls=[("look", {})])
+
+    model.script = script
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+    nodes = {
+        "a": node("agent"),
+        "b": node("agent", output_schema=schema),
+        "t": node("tool", code="def look(): return 4"),
+    }
+    code = export(flow("start -> a; b.agent -> a.tools; t -> b", **nodes), tmp_path).code
+    assert json.loads(reply_of(await events_of(imported(code), "Hello"))) == [{"count": 4}]
+    assert sorted(model.asks[1].tools) == ["look", "set_model_response"]
