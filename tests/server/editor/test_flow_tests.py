@@ -8,6 +8,7 @@ import pytest
 from support.cli import Scratch
 from support.editor import editor_server
 from support.editor_files import ok, refusal
+from support.mcp_peers import PLAIN, serving
 from support.model_server import ModelServer, Reply, in_turn
 from support.web_server import site as site
 from wirework.core.reading import parse_yaml
@@ -16,6 +17,19 @@ SECRET = "a-very-secret-word"
 START = {"id": "start", "type": "user_input"}
 ECHO = {"id": "out", "type": "end"}
 BY_HAND = "# Mine.\ncases:\n- {name: Old, message: a, expect: {reply: a}}  # stays\n# The end.\n"
+DICE = """
+import uuid
+
+import wirework
+
+
+@wirework.node
+async def dice(input: str, context) -> str:
+    async def roll():
+        return uuid.uuid4().hex
+
+    return await context.step("roll", roll)
+"""
 
 
 class Desk:
@@ -58,7 +72,7 @@ class Desk:
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
     with Scratch(tmp_path_factory.mktemp("tests")) as scratch, ModelServer() as model:
-        scratch.env |= model.env | {"WIREWORK_MODEL": "openai:scripted", "no_proxy": "*"}
+        scratch.env |= model.env | {"WIREWORK_MODEL": "openai:scripted", "no_proxy": "*", "WIREWORK_EMBEDDINGS": "off"}
         scratch.write(".env", f"TOKEN={SECRET}\n")
         scratch.chain(ECHO)
         with editor_server(scratch) as server:
@@ -127,6 +141,46 @@ def test_an_outside_answer_is_fixed_without_its_secrets(desk, site):
     failed = desk.say("crm")
     assert desk.kept(failed, "Gone")["expect"]["error"] == failed["error"]["code"]
     assert len(site.seen) == 2
+
+
+def test_a_search_is_fixed_within_a_subflow(desk):
+    desk.create(name="docs", example="documents")
+    desk.draw("outer", [{"id": "out", "type": "subflow", "data": {"flow": "docs.flow.yaml"}}])
+    desk.model.script = in_turn("140 euros.")
+    case = desk.kept(desk.say("outer", "How much may a hotel cost?"))
+    assert "140 euros a night" in case["outputs"]["out/handbook"] and case["model"] == {"out/answer": "140 euros."}
+
+
+def test_a_flow_that_is_a_tool_is_played_again(desk):
+    desk.draw("inner", [{"id": "out", "type": "llm"}])
+    tool = {"id": "helper", "type": "agent_tool", "data": {"flow": "inner.flow.yaml", "description": "Helps."}}
+    desk.draw("boss", [{"id": "lead", "type": "agent"}, tool], ["start -> lead", "helper -> lead"])
+    desk.model.script = in_turn(Reply(calls=[("helper", {"request": "Go"})]), "Gone", "Done")
+    case = desk.kept(desk.say("boss"))
+    assert case["model"]["helper/out"] == "Gone" and "tools" not in case
+
+
+def test_a_models_failure_is_fixed(desk):
+    desk.draw("down", [{"id": "out", "type": "llm"}])
+    desk.model.script = lambda ask: Reply("No such model", status=400)
+    assert desk.kept(desk.say("down"))["outputs"]["out.error"]["code"] == "model-error"
+
+
+def test_a_custom_node_with_steps_is_fixed(desk):
+    desk.scratch.write("wirework_nodes/dice.py", DICE)
+    desk.draw("dice", [{"id": "out", "type": "dice"}])
+    run = desk.say("dice")
+    assert desk.kept(run)["outputs"] == {"out": run["reply"]}
+
+
+def test_an_agent_with_a_remote_server_is_fixed_whole(desk, tmp_path):
+    desk.model.script = in_turn(Reply(calls=[("pid", {})]), "Found")
+    with serving(tmp_path, PLAIN, "2025-06-18") as url:
+        server = {"id": "far", "type": "mcp", "data": {"url": url}}
+        desk.draw("remote", [{"id": "out", "type": "agent"}, server], ["start -> out", "far -> out"])
+        run = desk.say("remote")
+    case = desk.kept(run)
+    assert case["outputs"]["out"] == "Found" and not case.keys() & {"model", "tools"}
 
 
 def test_running_sends_and_records_nothing(desk, site):
