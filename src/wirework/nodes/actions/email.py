@@ -36,12 +36,21 @@ _FIELDS = [
         syntax="pieces",
         description="Else the metadata's `recipients`.",
     ),
-    FieldDefinition("cc", "Cc", "string", accepted_types=_ADDRESSES, syntax="pieces", advanced=True),
+    FieldDefinition(
+        "cc", "Cc", "string", accepted_types=_ADDRESSES, syntax="pieces", advanced=True, description="Who gets a copy."
+    ),
     FieldDefinition("from", "From", "string", advanced=True, description="Else `SMTP_FROM`."),
     FieldDefinition("subject", "Subject", "string", description="Else the metadata's `subject`."),
     FieldDefinition("body", "Body", "string", syntax="pieces", control="text", description="Else the input."),
     FieldDefinition("format", "Format", "string", options=_FORMATS, description="Else the input's, or text."),
-    FieldDefinition("priority", "Priority", "string", options=("low", "normal", "high"), advanced=True),
+    FieldDefinition(
+        "priority",
+        "Priority",
+        "string",
+        options=("low", "normal", "high"),
+        advanced=True,
+        description="How mail programs mark it.",
+    ),
 ]
 
 

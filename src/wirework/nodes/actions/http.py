@@ -20,7 +20,9 @@ _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 
 _FIELDS = [
-    FieldDefinition("method", "Method", "string", "GET", options=_METHODS),
+    FieldDefinition(
+        "method", "Method", "string", "GET", options=_METHODS, description="Any but GET and HEAD is a side effect."
+    ),
     FieldDefinition(
         "url",
         "URL",
@@ -30,7 +32,7 @@ _FIELDS = [
         description="An expression is percent-encoded unless it begins the URL.",
     ),
     FieldDefinition("query", "Query", "dict", items_are_text=True, description="Joins the URL's own parameters."),
-    FieldDefinition("headers", "Headers", "dict", items_are_text=True, advanced=True),
+    FieldDefinition("headers", "Headers", "dict", items_are_text=True, advanced=True, description="Name → value."),
     FieldDefinition("json", "JSON", control="json", description="A value to send as JSON."),
     FieldDefinition("body", "Body", control="text", advanced=True, description="Or text to send as it is."),
     FieldDefinition(
