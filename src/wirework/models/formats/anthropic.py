@@ -16,6 +16,8 @@ from wirework.models.formats.transport import client_for, read_events, rejection
 from wirework.models.history import NO_TEXT, history_for, system_text
 
 DEFAULT_MAX_TOKENS = 8192
+# The SDK asks for a later version of the API, which refuses any temperature.
+_WITH_TEMPERATURE = {"anthropic-version": "2023-06-01"}
 
 
 def _make_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
@@ -29,6 +31,7 @@ async def stream(endpoint: Endpoint, name: str, request: ChatRequest, quirks: fr
         opened = await client.post(
             "/v1/messages",
             body=_body(name, request),
+            options={"headers": {} if request.temperature is None else _WITH_TEMPERATURE},
             cast_to=object,
             stream=True,
             stream_cls=anthropic.AsyncStream[object],

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from wirework.agents.tools.base import safe_name
 from wirework.core.errors import NodeError
 from wirework.engine.steps import plain
 from wirework.sdk.context import Context
@@ -54,8 +55,10 @@ class Spot:
 
     async def call(self, call: Call, work: Work[Any]) -> Any:
         case, tape = self.case, self.stage.tape
-        if call.kind == "tool" and call.request["tool"] in case.tool_results:
-            return case.tool_result(call.request["tool"])
+        # A tool goes by its own name, and by the one that the model was given for it.
+        for name in (call.request["tool"], safe_name(call.request["tool"])) if call.kind == "tool" else ():
+            if name in case.tool_results:
+                return case.tool_result(name)
         request = self._shown(call, call.request)
         is_message = call.kind in _MESSAGES
         recorded = None
