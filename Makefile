@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+PROJECT ?= starter
 NPM := npm --prefix editor --silent
 PACKAGES := editor/node_modules/.package-lock.json
 BUNDLE := src/wirework/server/editor/bundle/index.html
@@ -14,11 +15,12 @@ EDITOR_SOURCES := $(shell find editor/src editor/public -name '.*' -prune -o -pr
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: help run chat test crash-test lint format editor editor-types reference constraints
+.PHONY: help run chat cluster test crash-test lint format editor editor-types reference constraints
 
 help:
 	@echo "make run          open the editor on the starter project, in ./starter"
 	@echo "make chat         chat with the starter flow in the terminal"
+	@echo "make cluster      serve the starter project on PostgreSQL, Temporal and two workers"
 	@echo "make test         run the tests; ARGS='tests/cli -x' goes to pytest"
 	@echo "make crash-test   kill and resume 200 runs; CRASH_ROUNDS sets another number"
 	@echo "make lint         check style, types and the layers of imports"
@@ -35,10 +37,15 @@ chat: $(VENV)/.ready-to-run
 	@test -f starter/assistant.flow.yaml || { $(BIN)/wirework init starter && echo; }
 	@$(BIN)/wirework chat starter/assistant.flow.yaml $(ARGS)
 
+cluster: $(VENV)/.ready-to-develop
+	@scripts/install_programs.sh $(VENV) postgresql temporal
+	@test -d $(PROJECT) || { $(BIN)/wirework init $(PROJECT) && echo; }
+	@$(BIN)/python scripts/cluster.py $(PROJECT) $(ARGS)
+
 test: $(VENV)/.ready-to-develop $(BUNDLE)
 	@scripts/install_programs.sh $(VENV)
 	$(if $(ARGS),,$(NPM) test)
-	PATH="$(abspath $(VENV))/programs:$$PATH" $(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 crash-test: $(VENV)/.ready-to-develop
 	CRASH_ROUNDS=$(or $(CRASH_ROUNDS),200) $(BIN)/pytest -s tests/e2e/test_crash.py $(ARGS)

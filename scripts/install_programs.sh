@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Usage: install_programs.sh VENV
+# Usage: install_programs.sh VENV [PROGRAM...]
 # Installs the programs that the tests need and the machine lacks. What does not come from apt is linked into
-# VENV/programs, which `make test` puts on the path.
+# VENV/programs, where the tests look for it.
 #
 # To add a program, list it here and write has_NAME and install_NAME.
 set -uo pipefail
-PROGRAMS=(chromium)
+PROGRAMS=(chromium postgresql temporal)
+[ $# -gt 1 ] && PROGRAMS=("${@:2}")
 
 venv=$(cd "${1:?Name the virtual environment.}" && pwd) || exit 2
 links=$venv/programs
@@ -25,6 +26,13 @@ from_apt() {
     "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
 }
 
+from_conda_forge() {
+    local package=$1 program=$2 installer
+    installer=$(command -v micromamba || command -v mamba || command -v conda) || return
+    "$installer" create --quiet --yes --prefix "$venv/conda/$package" --override-channels --channel conda-forge \
+        "$package" >/dev/null && ln -sf "$venv/conda/$package/bin/$program" "$links/$program"
+}
+
 has_chromium() {
     local name
     for name in "${CHROMIUM:-chromium}" chromium chromium-browser google-chrome; do
@@ -39,6 +47,27 @@ install_chromium() {
     local where='from playwright.sync_api import sync_playwright
 with sync_playwright() as playwright: print(playwright.chromium.executable_path)'
     ln -sf "$("$venv/bin/python" -c "$where")" "$links/chromium"
+}
+
+# Debian keeps the server's programs off the path.
+has_postgresql() {
+    local found
+    for found in "${POSTGRESQL_VERSIONS:-/usr/lib/postgresql}"/*/bin/initdb; do
+        [ -x "$found" ] && ln -sf "$found" "$links/initdb"
+    done
+    initdb --version >/dev/null 2>&1
+}
+
+install_postgresql() {
+    from_apt postgresql || from_conda_forge postgresql initdb
+}
+
+has_temporal() {
+    temporal --version >/dev/null 2>&1
+}
+
+install_temporal() {
+    from_conda_forge temporalio-cli temporal
 }
 
 status=0

@@ -40,10 +40,14 @@ async def stream_many(port: int, messages: list[str]) -> list[tuple[str, str] | 
             raise RuntimeError(events[-1]["result"]["error"])
         return "".join(event["text"] for event in events if event["type"] == "token"), events[-1]["result"]["reply"]
 
-    async with aiohttp.ClientSession(
+    async with client_of(port) as client:
+        return await asyncio.gather(*(turn(client, message) for message in messages), return_exceptions=True)
+
+
+def client_of(port: int) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
         f"http://127.0.0.1:{port}",
         headers={"authorization": f"Bearer {KEY}"},
         connector=aiohttp.TCPConnector(limit=0),
         raise_for_status=True,
-    ) as client:
-        return await asyncio.gather(*(turn(client, message) for message in messages), return_exceptions=True)
+    )

@@ -130,3 +130,10 @@ async def test_an_emoji_cut_in_two_is_mended(caller, model_server):
     model_server.script = in_turn(Reply(raw="".join([*events, "data: [DONE]\n\n"]).encode()))
     assert (await caller.ask("openai:x")).message.content == "Hi 🙂!"
     assert caller.texts == ["Hi ", "🙂!"]
+
+
+async def test_anthropic_gets_a_temperature_only_in_the_version_that_takes_one(caller, model_server):
+    await caller.ask("anthropic:scripted", temperature=0.2)
+    await caller.ask("anthropic:scripted")
+    with_one, without = (ask.headers["anthropic-version"] for ask in model_server.asks)
+    assert with_one == "2023-06-01" < without

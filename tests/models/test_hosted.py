@@ -192,10 +192,3 @@ for _ in range(2):
     command = [sys.executable, "-W", "always::ResourceWarning", "-c", source]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=90)
     assert (done.stdout, done.stderr) == ("echo: Hello\n" * 2, "")
-
-
-async def test_anthropic_gets_a_temperature_only_in_the_version_that_takes_one(caller, model_server):
-    await caller.ask("anthropic:scripted", temperature=0.2)
-    await caller.ask("anthropic:scripted")
-    with_one, without = (ask.headers["anthropic-version"] for ask in model_server.asks)
-    assert with_one == "2023-06-01" < without

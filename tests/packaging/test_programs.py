@@ -12,15 +12,15 @@ APT = 'case "$*" in *install*chromium*) ln -s "$HOME/browser" "$HOME/bin/chromiu
 
 @pytest.fixture
 def install(tmp_path):
-    def run(stand_ins, **env):
+    def run(stand_ins, program="chromium", **env):
         (tmp_path / "bin").mkdir()
         for name in ("bash", "env", "ln", "mkdir", "true"):
             (tmp_path / "bin" / name).symlink_to(shutil.which(name))
         for name, body in {"../browser": "", "id": "echo 1000", "playwright": "exit 1", **stand_ins}.items():
             (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{body}\n")
             (tmp_path / "bin" / name).chmod(0o755)
-        env |= {"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path)}
-        return subprocess.run([SCRIPT, tmp_path], env=env, capture_output=True, text=True)
+        env |= {"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path), "POSTGRESQL_VERSIONS": str(tmp_path)}
+        return subprocess.run([SCRIPT, tmp_path, program], env=env, capture_output=True, text=True)
 
     return run
 
@@ -49,3 +49,10 @@ def test_a_browser_that_is_there_is_left_alone(install):
 def test_what_cannot_be_installed_is_named_and_fails_only_in_ci(install, ci, status):
     done = install({}, CI=ci)
     assert (done.returncode, "chromium could not be installed" in done.stderr) == (status, True)
+
+
+@pytest.mark.parametrize(("package", "program"), [("postgresql", "initdb"), ("temporal", "temporal")])
+def test_a_server_comes_from_conda_forge_where_apt_is_closed(install, tmp_path, package, program):
+    done = install({"micromamba": f'mkdir -p "$5/bin"; ln -s "$HOME/browser" "$5/bin/{program}"'}, package, CI="true")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (tmp_path / "programs" / program).resolve() == tmp_path / "browser"

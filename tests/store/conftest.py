@@ -3,13 +3,15 @@ import pytest
 from support.stored_runs import Other
 from wirework.runtime import stores
 from wirework.store import database
+from wirework.store.addresses import url_of
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    before = set(stores._open)
     yield tmp_path
-    for key in [key for key in stores._open if key[1].startswith(str(tmp_path))]:
+    for key in set(stores._open) - before:
         stores._open.pop(key).close()
 
 
@@ -20,16 +22,21 @@ def sqlite_file(folder):
 
 @pytest.fixture
 def sqlite_url(sqlite_file):
-    return database.url_of(sqlite_file)
+    return url_of(sqlite_file)
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
 def store_url(request):
     """Every kind of store."""
     return None if request.param == "memory" else request.getfixturevalue(f"{request.param}_url")
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def shared_url(request):
     """Every kind of store that processes can share."""
     return request.getfixturevalue(f"{request.param}_url")

@@ -13,8 +13,8 @@ from wirework.core.errors import StoreError
 from wirework.engine.journal import Step
 from wirework.engine.records import Spend
 from wirework.runtime import stores
+from wirework.store.addresses import url_of
 from wirework.store.archive import Archive, Filter
-from wirework.store.database import url_of
 
 FILL = """
 import resource
@@ -35,7 +35,7 @@ def locked(file):
 
 
 def close_stores(file):
-    for key in [key for key in stores._open if key[1] == str(file)]:
+    for key in [key for key in stores._open if key[1] == file]:
         stores._open.pop(key).close()
 
 

@@ -2,12 +2,14 @@ import json
 from urllib.parse import quote
 
 import pytest
+from sqlalchemy import select
 
 import wirework
 from support.flows import flow, node
 from support.stored_runs import stored_bytes
 from support.turns import unit
 from wirework.engine.run_states import RunRefused
+from wirework.store import schema
 
 SECRET = 'opening "é/ZEBRA\\ key'
 SEEN = []
@@ -30,15 +32,19 @@ def load(shared_url, monkeypatch):
     return lambda **more: wirework.load(document | more, nodes=[unit("spread", spread)], store=shared_url)
 
 
-async def test_no_file_holds_a_secret(load, sqlite_file):
+def every_cell(connection):
+    return repr([connection.execute(select(table)).all() for table in schema.metadata.sorted_tables]).encode()
+
+
+async def test_nothing_stored_holds_a_secret(load, sqlite_file):
     loaded = load(**{"x-note": SECRET})
     history = [{"role": "user", "content": SECRET}]
     paused = await loaded.arun(f"is it {SECRET}?", data={SECRET: json.dumps(SECRET)}, history=history, session="s")
     done = await load().aanswer(paused.run_id, value=[quote(SECRET)], comment=SECRET)
     assert done.reply == "*** ***"
     assert (await loaded._runs.result(done.run_id)).to_dict() == done.to_dict()
-    assert b"is it ***?" in stored_bytes(sqlite_file.parent)
-    assert b"ZEBRA" not in stored_bytes(sqlite_file.parent)
+    stored = stored_bytes(sqlite_file.parent) if sqlite_file.exists() else await loaded._runs.store.query(every_cell)
+    assert (b"is it ***?" in stored, b"ZEBRA" in stored) == (True, False)
 
 
 async def test_a_resumed_run_gets_the_current_value_and_typed_stars_stay_stars(load, monkeypatch):

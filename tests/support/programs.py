@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import sys
 
 import pytest
+
+_PATH = os.pathsep.join([os.environ["PATH"], f"{sys.prefix}/programs"])
 
 
 def require(*names):
     """The path of the first of these that is installed."""
-    found = next(filter(None, (name and shutil.which(name) for name in names)), None)
+    found = next(filter(None, (name and shutil.which(name, path=_PATH) for name in names)), None)
     return found or pytest.skip(f"{names[-1]} is not installed. scripts/install_programs.sh installs it.")
 
 

@@ -71,19 +71,24 @@ class Served:
 
 
 @contextlib.contextmanager
+def started(scratch, *arguments):
+    """A command that goes on until it is stopped."""
+    with contextlib.ExitStack() as stack:
+        # Files, since a pipe that nobody reads would block it.
+        stdout, stderr = (stack.enter_context(tempfile.NamedTemporaryFile()) for _ in range(2))
+        process = scratch.start(*arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        yield Served(process, stdout, stderr)
+
+
+@contextlib.contextmanager
 def served(scratch, *arguments, key=KEY, command="serve"):
     """Serve `scratch` with its `env`, on a free port. With `key=None` the server makes its own."""
     scratch.env.pop("WIREWORK_API_KEY", None)
     scratch.env |= {"WIREWORK_API_KEY": key} if key else {}
     with contextlib.ExitStack() as stack:
-        # Files, since a pipe that nobody reads would block the server.
-        stdout, stderr = (stack.enter_context(tempfile.NamedTemporaryFile()) for _ in range(2))
-        process = scratch.start(
-            command, "--port", "0", *arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
-        )
-        stack.callback(process.wait)
-        stack.callback(process.kill)
-        server = Served(process, stdout, stderr)
+        server = stack.enter_context(started(scratch, command, "--port", "0", *arguments))
         server.url = server.expect(r"(http://127\.0\.0\.1:\d+)\D")[1]
         server.key = key or server.expect(r"key for this start is (\S+) ")[1]
         options = {"base_url": server.url, "timeout": PATIENCE, "trust_env": False}

@@ -22,12 +22,13 @@ from wirework.cli.commands.run import run
 from wirework.cli.commands.runs import runs
 from wirework.cli.commands.serve import serve
 from wirework.cli.commands.test import test
+from wirework.cli.commands.worker import worker
 from wirework.cli.signals import raise_terminated
 from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
 from wirework.core.errors import StoreError
 
-COMMANDS = (edit, init, check, test, run, chat, runs, approve, resume, cancel, prune, export, serve, mcp)
+COMMANDS = (edit, init, check, test, run, chat, runs, approve, resume, cancel, prune, export, serve, worker, mcp)
 
 _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
 

@@ -11,8 +11,8 @@ from wirework.engine.run_states import RunRefused
 from wirework.runtime.project import Project, project_root
 from wirework.runtime.runs import Runs
 from wirework.runtime.stores import DATA_FOLDER, expire_runs, open_store
+from wirework.store.addresses import address_of
 from wirework.store.archive import Archive
-from wirework.store.database import address_of
 
 
 def find_project(typed: str | None, *, as_json: bool = False) -> Project:
@@ -57,10 +57,11 @@ def command_line(root: Path, *arguments: str) -> str:
 
 def _has_database(project: Project) -> bool:
     url = project.variables.get("WIREWORK_STORE")
-    if url and not url.startswith("sqlite"):
+    address = address_of(url) if url else project.root / DATA_FOLDER / "runs.db"
+    if not isinstance(address, Path):
         return True
     try:
-        (Path(address_of(url)) if url else project.root / DATA_FOLDER / "runs.db").stat()
+        address.stat()
     except OSError as error:
         # Any other trouble is for the store to explain.
         return not isinstance(error, FileNotFoundError)

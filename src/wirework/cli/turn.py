@@ -9,8 +9,10 @@ from wirework.cli.display import TurnDisplay
 from wirework.cli.flows import refuse
 from wirework.cli.signals import cancel_on_signal, leave_soon
 from wirework.core.problems import FlowError
+from wirework.distributed.settings import temporal_of
 from wirework.engine.storage import Answering, Request
 from wirework.runtime.active_run import ActiveRun
+from wirework.runtime.dispatch import Dispatcher, Handle
 from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.result import Result
 from wirework.runtime.runs import Runs
@@ -35,6 +37,8 @@ def exit_status_of(turn: Coroutine[Any, Any, Ending]) -> int:
 
 
 async def take_turn(runs: Runs, flow: LoadedFlow, request: Request, display: TurnDisplay) -> Ending:
+    if temporal_of(runs.project):
+        return await _show_remote(runs, lambda dispatcher: dispatcher.submit(flow, request), display)
     return await _show(lambda: runs.start(flow, request), display)
 
 
@@ -48,6 +52,8 @@ async def go_on(runs: Runs, run_id: str, answering: Answering | None, display: T
         return active
 
     try:
+        if temporal_of(runs.project):
+            return await _show_remote(runs, lambda dispatcher: dispatcher.take_up(run_id, answering), display)
         return await _show(take_up, display)
     except FlowError as error:
         refuse(error, runs.project.root, as_json=display.as_json, stored_in=run_id)
@@ -55,6 +61,14 @@ async def go_on(runs: Runs, run_id: str, answering: Answering | None, display: T
         result = Result.of(await runs.settled(run_id))
         display.finish(result)
         return Ending(result, [])
+
+
+async def _show_remote(
+    runs: Runs, hand_over: Callable[[Dispatcher], Awaitable[Handle]], display: TurnDisplay
+) -> Ending:
+    from wirework.cli.remote_turn import show_remote
+
+    return Ending(*await show_remote(runs, hand_over, display))
 
 
 async def _show(start: Callable[[], Awaitable[ActiveRun]], display: TurnDisplay) -> Ending:

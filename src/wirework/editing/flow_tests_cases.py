@@ -88,7 +88,7 @@ def _agreeing(runs: Sequence[StoredRun], nodes: Nodes) -> list[PastTurn]:
 def _turn(turn: PastTurn) -> dict[str, Any]:
     request, outcome = turn.run.request, turn.run.outcome
     ran, skipped = turn.ran_and_skipped()
-    endings = {
+    endings: dict[str, dict[str, Any]] = {
         "completed": {"reply": outcome.reply},
         "failed": {"error": (outcome.error or {}).get("code")},
         "paused": {"status": "paused"},

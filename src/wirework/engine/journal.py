@@ -26,6 +26,10 @@ class Journal(Protocol):
     def past(self) -> Sequence[Entry]:
         """What the run had written before this process took it up."""
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Another process may have taken the run over, which a commit would tell."""
+
     def append(self, entry: Entry) -> None:
         """Becomes durable soon, and never before an earlier entry."""
 
@@ -34,6 +38,8 @@ class Journal(Protocol):
 
 
 class MemoryJournal:
+    is_in_doubt = False
+
     def __init__(self, entries: list[Entry]) -> None:
         self.past = tuple(entries)
         self.append = entries.append

@@ -40,6 +40,8 @@ class Steps:
         run = self._run
         self.stop_if_cancelled()
         if key not in run.ledger.results:
+            if run.journal.is_in_doubt:
+                await run.journal.commit()
             run.write("result", key, plain(await work()))
             if commit:
                 await run.journal.commit()

@@ -70,6 +70,20 @@ class Dispatcher(Protocol):
     def events(self, run_id: str, after: int = 0) -> Batches: ...
 
 
+def check_same_request(earlier: AlreadyAdmitted, fingerprint: str | None) -> None:
+    if earlier.fingerprint != fingerprint:
+        message = f"This key was used for another request, which is run {earlier.run_id}. Send a new key."
+        raise RequestError("key-reused", message) from None
+
+
+def shutting_down() -> RequestError:
+    return RequestError("shutting-down", "The server is shutting down. Send the request again shortly.")
+
+
+def busy(most_runs: int) -> RequestError:
+    return RequestError("busy", f"The server has {most_runs} runs under way. Send the request again shortly.")
+
+
 class LocalDispatcher:
     """Plays each run in this process, and refuses more than `most_runs` at a time."""
 
@@ -114,9 +128,7 @@ class LocalDispatcher:
                     flow, request, Admission(self.resumes_later, key, fingerprint), head_start
                 )
         except AlreadyAdmitted as earlier:
-            if earlier.fingerprint != fingerprint:
-                message = f"This key was used for another request, which is run {earlier.run_id}. Send a new key."
-                raise RequestError("key-reused", message) from None
+            check_same_request(earlier, fingerprint)
             return _LocalHandle(self._runs, self._store, earlier.run_id, None)
         return _LocalHandle(self._runs, self._store, active.info.run_id, active)
 
@@ -135,11 +147,9 @@ class LocalDispatcher:
     def _room(self) -> Iterator[None]:
         """Holds a place for a run while the store admits it."""
         if self._is_stopping:
-            raise RequestError("shutting-down", "The server is shutting down. Send the request again shortly.")
+            raise shutting_down()
         if len(self._runs.active) + self._entering >= self._most_runs:
-            raise RequestError(
-                "busy", f"The server has {self._most_runs} runs under way. Send the request again shortly."
-            )
+            raise busy(self._most_runs)
         self._entering += 1
         try:
             yield

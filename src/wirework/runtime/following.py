@@ -99,7 +99,7 @@ class Follower:
             if needs_past:
                 await tap.active.commit()
                 stored = await self._store.read(self._run_id)
-                past = [event for event in _events([*stored.entries, *tap.unstored]) if event.seq <= tap.since]
+                past = [event for event in events_among([*stored.entries, *tap.unstored]) if event.seq <= tap.since]
                 yield _shown(past, self._after, self._run_id, stored.masker)
             while (events := await tap.take_waiting()) is not None:
                 masker = tap.active.services.masker
@@ -112,11 +112,11 @@ class Follower:
         reader, floor, last_seq, quiet_since = BatchReader(), self._after, 0, time.monotonic()
         while True:
             stored = await self._store.read_on(self._run_id, reader)
-            events = _events(stored.entries)
+            events = events_among(stored.entries)
             last_seq = max([last_seq, *(event.seq for event in events)])
             shown = _shown(events, floor, self._run_id, stored.masker)
             if stored.outcome.status not in HELD:
-                last = _last_event(stored, events, last_seq)
+                last = last_event(stored, events, last_seq)
                 yield [*shown, last] if last.seq > floor else shown
                 return
             if shown or time.monotonic() > quiet_since + QUIET_SECONDS:
@@ -127,7 +127,7 @@ class Follower:
             await asyncio.sleep(POLL_SECONDS)
 
 
-def _events(entries: Iterable[Entry]) -> list[Event]:
+def events_among(entries: Iterable[Entry]) -> list[Event]:
     """In the order of their numbers: a stretch of tokens is journalled only when it ends."""
     by_seq = {entry.seq: entry for entry in entries if isinstance(entry, Event)}
     return [by_seq[seq] for seq in sorted(by_seq)]
@@ -152,7 +152,7 @@ def _shown(events: list[Event], after: int, run_id: str, masker: Masker) -> list
     return shown[::-1]
 
 
-def _last_event(stored: StoredRun, events: list[Event], last_seq: int) -> JsonObject:
+def last_event(stored: StoredRun, events: list[Event], last_seq: int) -> JsonObject:
     """A run that crashed, or was cancelled while paused, wrote none of its own."""
     own = events[-1] if events and events[-1].type == "run_finished" else None
     is_own = own is not None and isinstance(own.data, Mapping) and own.data["result"]["status"] == stored.outcome.status

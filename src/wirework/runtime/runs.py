@@ -70,13 +70,16 @@ class Runs:
         head_start: HeadStart | None = None,
     ) -> ActiveRun:
         """Raises `AlreadyAdmitted` if the admission's key has a run."""
+        info, secrets = self.new_run(flow, request, head_start)
+        return self.play(flow.plan, await self.store.begin(info, secrets, admission), secrets)
+
+    def new_run(self, flow: LoadedFlow, request: Request, head_start: HeadStart | None) -> tuple[RunInfo, RunSecrets]:
         opening = () if head_start is None else head_start.steps
-        info = RunInfo(os.urandom(8).hex(), flow.name, time.time(), request, flow.copy, opening)
         secrets = self._secrets(flow.plan)
         if head_start is not None:
             secrets.learn(head_start.secrets)
         self._plans[flow.copy.digest] = flow.plan
-        return self._play(flow.plan, await self.store.begin(info, secrets, admission), secrets)
+        return RunInfo(os.urandom(8).hex(), flow.name, time.time(), request, flow.copy, opening), secrets
 
     async def take_up(
         self, run_id: str, answering: Answering | None = None, *, by_server: bool = False
@@ -90,12 +93,17 @@ class Runs:
             stored = await self.store.read(run_id, entries=False)
             if not needs_resuming(run_id, stored.outcome.status):
                 return None
+        plan, secrets = await self.prepare(run_id)
+        held = await self.store.take_up(run_id, secrets, answering, by_server=by_server)
+        return None if held is None else self.play(plan, held, secrets)
+
+    async def prepare(self, run_id: str, known: Iterable[LoadedFlow] = ()) -> tuple[Plan, RunSecrets]:
+        """For a stored run, from its own copy of its flow. One of the `known` flows may save compiling it."""
         self.project.variables.refresh()
         copy = await self.store.flow_copy(run_id, self._secrets(None))
-        plan = self._plans.get(copy.digest) or await asyncio.to_thread(plan_of_copy, self.project, copy)
-        secrets = self._secrets(plan)
-        held = await self.store.take_up(run_id, secrets, answering, by_server=by_server)
-        return None if held is None else self._play(plan, held, secrets)
+        plan = self._plans.get(copy.digest) or next((flow.plan for flow in known if flow.copy == copy), None)
+        plan = plan or await asyncio.to_thread(plan_of_copy, self.project, copy)
+        return plan, self._secrets(plan)
 
     async def cancel(self, run_id: str) -> None:
         """It returns once the wish is recorded. `settled` waits for the run to stop."""
@@ -123,7 +131,7 @@ class Runs:
             secrets.read(name)
         return secrets
 
-    def _play(self, plan: Plan, held: HeldRun, secrets: RunSecrets) -> ActiveRun:
+    def play(self, plan: Plan, held: HeldRun, secrets: RunSecrets) -> ActiveRun:
         run_id = held.info.run_id
         active = self.active[run_id] = ActiveRun(
             plan, held, ProjectServices(self.project, self.store, held.info, secrets)

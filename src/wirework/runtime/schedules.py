@@ -44,8 +44,12 @@ class ScheduleLoop:
             await self.look()
             await asyncio.sleep(1 - self._clock() % 1)
 
-    async def look(self) -> None:
-        """Submit what is due."""
+    @property
+    def next_tick(self) -> float | None:
+        return min((due.tick for due in self._due.values() if due.tick is not None), default=None)
+
+    async def look(self, since: float | None = None) -> None:
+        """Submit what is due. `since` is when any process last looked, where several take turns."""
         now = self._clock()
         if self._last_look is not None and now < self._last_look - LATEST_SECONDS:
             self._due.clear()  # The clock was far ahead, and its ticks could be years away.
@@ -53,7 +57,8 @@ class ScheduleLoop:
         for flow in self._service.library.valid():
             for name, schedule in named_schedules(flow).items():
                 due = self._due.get((flow.name, name))
-                due = current[flow.name, name] = due or _Due(schedule.next_tick(await self._begin(flow, name, now)))
+                due = due or _Due(schedule.next_tick(since or await self._begin(flow, name, now)))
+                current[flow.name, name] = due
                 await self._catch_up(flow, name, schedule, due, now)
         self._due, self._last_look = current, now
 

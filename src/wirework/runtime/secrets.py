@@ -9,7 +9,7 @@ from wirework.models.catalog import CREDENTIAL_NAMES
 from wirework.runtime.variables import Variables
 from wirework.sdk.services import Settings
 
-ACTION_CREDENTIALS = ("SLACK_BOT_TOKEN", "SMTP_URL", "WIREWORK_API_KEY")
+ACTION_CREDENTIALS = ("SLACK_BOT_TOKEN", "SMTP_URL", "WIREWORK_API_KEY", "WIREWORK_TEMPORAL_API_KEY")
 
 
 @functools.lru_cache(maxsize=64)
@@ -29,6 +29,8 @@ class RunSecrets:
         own = (provider.api_key_env for provider in settings.providers.values() if provider.api_key_env)
         names = (*CREDENTIAL_NAMES, *ACTION_CREDENTIALS, *own)
         self.known = {name: value for name in names if (value := variables.get(name))}
+        if "@" in (store := variables.get("WIREWORK_STORE") or ""):
+            self.known["WIREWORK_STORE"] = store
         self.masker = _masker_of(tuple(self.known.items()))
 
     def read(self, name: str) -> str | None:

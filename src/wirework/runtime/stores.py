@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 DATA_FOLDER = ".wirework"
 
 _lock = threading.Lock()
-_open: dict[tuple[int, str], "SqlStore"] = {}
+_open: dict[tuple[int, object], "SqlStore"] = {}
 
 
 def store_at(url: str) -> "SqlStore":
     """One for each database in a process, so that all its runs share their commits. Raises `StoreError`."""
-    from wirework.store.database import address_of
+    from wirework.store.addresses import address_of
     from wirework.store.sql_store import SqlStore
 
     key = os.getpid(), address_of(url)
@@ -37,7 +37,7 @@ def open_store(project: Project) -> "SqlStore":
     """The one that `WIREWORK_STORE` names, else the project's own."""
     if url := project.variables.get("WIREWORK_STORE"):
         return store_at(url)
-    from wirework.store.database import url_of
+    from wirework.store.addresses import url_of
 
     folder = project.root / DATA_FOLDER
     store = store_at(url_of(folder / "runs.db"))

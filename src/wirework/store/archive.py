@@ -12,6 +12,8 @@ from wirework.engine.run_states import FINISHED, HELD
 from wirework.engine.storage import StoredRun
 from wirework.engine.turn import RunStatus
 from wirework.store import rows
+from wirework.store.database import lock
+from wirework.store.flush import COPIES
 from wirework.store.schema import flow_copies, memories, runs
 from wirework.store.sql_store import SqlStore
 from wirework.store.status import gone_holders, status_column
@@ -137,4 +139,5 @@ class Archive:
 
 
 def _delete_unused_copies(connection: Connection) -> None:
+    lock(connection, [COPIES])
     connection.execute(delete(flow_copies).where(flow_copies.c.digest.not_in(select(runs.c.flow_copy))))

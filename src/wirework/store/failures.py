@@ -15,6 +15,8 @@ _CAUSES = {
     "SQLITE_READONLY": "is read-only. Mend its permissions, or set WIREWORK_STORE to another place.",
     "SQLITE_CANTOPEN": "cannot be opened. Check its folder and permissions, or set WIREWORK_STORE to another place.",
 }
+_POSTGRES_CAUSES = {"53100": "SQLITE_FULL", "55P03": "SQLITE_BUSY", "25006": "SQLITE_READONLY"}
+"""By SQLSTATE, those with the same remedy."""
 
 
 class Unfit(StoreError):
@@ -31,7 +33,11 @@ def explain(error: BaseException, place: str) -> StoreError:
     name = "_".join(str(getattr(cause, "sqlite_errorname", "")).split("_")[:2])
     if name in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
         return damaged(place)
+    name = name or _POSTGRES_CAUSES.get(str(getattr(cause, "sqlstate", "")), "")
     said = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
+    if type(cause).__name__ in ("OperationalError", "ConnectionTimeout") and place.startswith("postgresql:"):
+        remedy = "Check that PostgreSQL is running, and that WIREWORK_STORE is right."
+        return StoreError(f"The run database {place} cannot be reached: {said.rstrip('.')}. {remedy} {_KEPT}")
     return StoreError(f"The run database {place} {_CAUSES.get(name) or f'cannot be used: {said}. {_KEPT}'}")
 
 

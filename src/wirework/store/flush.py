@@ -1,6 +1,6 @@
 """One transaction that writes for many runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,18 @@ from wirework.core.masking import Masker
 from wirework.engine.storage import FlowCopy, Secrets
 from wirework.engine.turn import Outcome
 from wirework.store import rows
+from wirework.store.database import is_reading, lock
 from wirework.store.holding import Ending, Holding
 from wirework.store.presence import Presence
 from wirework.store.schema import batches, flow_copies, memories, runs
 
+COPIES = "copies"
+"""The lock that keeps a flow's copy from being deleted as unused while a run of it is being written."""
+
 _INSERT_RUNS, _INSERT_BATCHES, _INSERT_MEMORIES = insert(runs), insert(batches), insert(memories)
 _UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))
 _OWNED = select(runs.c.id, runs.c.fence, runs.c.cancel_wanted).where(runs.c.holder == bindparam("holder"))
+_OWNED_AND_KEPT = _OWNED.with_for_update()
 _HAS_COPY = select(flow_copies.c.digest).where(flow_copies.c.digest == bindparam("digest"))
 _LAST_TICKET = select(func.max(runs.c.ticket)).where(runs.c.session_key == bindparam("key"))
 _IN_LINE = select(runs.c.id, runs.c.session_key, runs.c.holder, runs.c.ticket).where(runs.c.holder.is_not(None))
@@ -85,7 +90,8 @@ class Flush:
     def _still_ours(self, writes: list[Write]) -> list[Write]:
         if not writes:
             return []
-        found = self._connection.execute(_OWNED.with_for_update(), {"holder": self._presence.name})
+        query = _OWNED if is_reading(self._connection) else _OWNED_AND_KEPT
+        found = self._connection.execute(query, {"holder": self._presence.name})
         owned = {(row.id, row.fence): row.cancel_wanted for row in found}
         ours = []
         for write in writes:
@@ -99,10 +105,9 @@ class Flush:
         return ours
 
     def _insert_runs(self, writes: list[Write]) -> None:
-        for copy, secrets in {
-            w.holding.info.copy.digest: (w.holding.info.copy, w.holding.secrets) for w in writes
-        }.values():
-            keep_copy(self._connection, copy, secrets)
+        by_copy = {write.holding.info.copy.digest: write.holding for write in writes}
+        for digest in sorted(by_copy):
+            keep_copy(self._connection, by_copy[digest].info.copy, by_copy[digest].secrets)
         made = []
         for write in writes:
             holding = write.holding
@@ -126,9 +131,9 @@ class Flush:
     def _end(self, holding: Holding, ending: Ending) -> dict[str, Any]:
         self.released.append(holding)
         is_overtaken = ending.outcome.status == "interrupted" and holding in self.cancelled
-        return rows.ending(
-            Outcome("cancelled") if is_overtaken else ending.outcome, ending.usage, holding.secrets.masker
-        )
+        outcome = Outcome("cancelled") if is_overtaken else ending.outcome
+        row = rows.ending(outcome, ending.usage, holding.secrets.masker)
+        return row | _left_by(self._presence) if outcome.status == "interrupted" and self._presence.is_worker else row
 
 
 def _memory_rows(write: Write) -> list[dict[str, Any]]:
@@ -139,7 +144,14 @@ def _memory_rows(write: Write) -> list[dict[str, Any]]:
 
 
 def keep_copy(connection: Connection, copy: FlowCopy, secrets: Secrets) -> None:
-    if connection.scalar(_HAS_COPY, {"digest": copy.digest}) is None:
+    def is_missing() -> bool:
+        return connection.scalar(_HAS_COPY, {"digest": copy.digest}) is None
+
+    lock(connection, [COPIES], shared=True)
+    if not is_missing():
+        return
+    lock(connection, [f"copy {copy.digest}"])
+    if is_missing():
         # Only what can be looked up again is taken out, or the copy would no longer run.
         variables = {name: value for name, value in secrets.known.items() if " " not in name}
         connection.execute(insert(flow_copies), rows.copy_row(copy, Masker(variables)))
@@ -149,12 +161,18 @@ def let_go_of_dropped(connection: Connection, presence: Presence) -> None:
     for run_id, fence in presence.dropped:
         ours = update(runs).where(runs.c.id == run_id, runs.c.fence == fence, runs.c.holder == presence.name)
         connection.execute(ours.where(runs.c.cancel_wanted).values(rows.cancelled()))
-        connection.execute(ours.values(status="interrupted", holder=None))
+        connection.execute(ours.values(_left_by(presence)))
 
 
-def give_tickets(connection: Connection, made: Iterable[dict[str, Any]]) -> None:
+def _left_by(presence: Presence) -> dict[str, Any]:
+    """What one worker leaves unfinished waits for the next."""
+    return {"status": "queued" if presence.is_worker else "interrupted", "holder": None, "finished": None}
+
+
+def give_tickets(connection: Connection, made: Sequence[dict[str, Any]]) -> None:
     """Put each run that has a session at the back of that session's line."""
     last: dict[str, int] = {}
+    lock(connection, (row["session_key"] for row in made if row["session_key"] is not None))
     for row in made:
         if (key := row["session_key"]) is not None:
             row["ticket"] = last[key] = (last.get(key) or connection.scalar(_LAST_TICKET, {"key": key}) or 0) + 1

@@ -1,6 +1,7 @@
 """A run that this process holds in the SQL store."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from wirework.engine.storage import Admission, RunInfo, Secrets
 from wirework.engine.turn import Outcome
 from wirework.store.batches import BatchWriter
 
+_TRUST_SECONDS = 2
+"""Well below the time after which a silent worker is taken for dead."""
 _ROUNDS_TO_STOP = 200
 """Of the event loop, for a cancellation to travel down to the most deeply nested node."""
 
@@ -43,6 +46,8 @@ class Holding:
         self.admission = admission
         """Set until the run's own row has been written."""
         self.fence = fence
+        self.confirmed_at = time.time()
+        """When the database last said that the run is ours. The wall clock counts a machine's suspension too."""
         self.past = past or info.opening
         self.batches = batches or BatchWriter(info.run_id)
         self.loop = asyncio.get_running_loop()
@@ -61,6 +66,10 @@ class Holding:
     def journal(self) -> "Holding":
         return self
 
+    @property
+    def is_in_doubt(self) -> bool:
+        return time.time() > self.confirmed_at + _TRUST_SECONDS
+
     def take_unwritten(self) -> list[Entry]:
         # By count, since the loop may append meanwhile.
         taken = self.unwritten[:]
@@ -70,6 +79,9 @@ class Holding:
     async def commit(self) -> None:
         try:
             await self._written()
+            if self.is_in_doubt:
+                # The process may have been frozen since that commit.
+                await self._written()
         except StoreError as failure:
             raise RunAborted(failure) from None
         if self.is_cancelled:

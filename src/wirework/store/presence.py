@@ -1,71 +1,35 @@
-"""Tells whether the process that holds a run is still there.
+"""Tells whether the process that holds a run is still there."""
 
-A holder keeps a lock on a small file beside the database, which the system lets go when the process ends, however it
-ends. Unlike a process id, that cannot be reused, and works between containers. SQLite does the locking, on any system.
-"""
-
-import contextlib
 import os
-import sqlite3
-import threading
-import time
-from pathlib import Path
+from abc import ABC, abstractmethod
 
-from wirework.core.errors import StoreError
-from wirework.store import failures
-
-_STALE_SECONDS = 3600
+WORKER = "worker-"
+"""Begins the name of a worker. Temporal alone judges whether one has gone, and then hands its runs to another."""
 
 
-class Presence:
-    def __init__(self, database: Path) -> None:
-        self._place = str(database)
-        self._folder = database.with_name(f"{database.name}-holders")
-        self._lock = threading.Lock()
-        self._held: sqlite3.Connection | None = None
+class Presence(ABC):
+    def __init__(self) -> None:
         self.name = os.urandom(8).hex()
         self.dropped: frozenset[tuple[str, int]] = frozenset()
         """By id and fence, the runs that could not be written, and that the database still says we hold."""
 
-    def announce(self) -> None:
-        """Call it before the name is first written to the database."""
-        with self._lock:
-            if self._held is not None:
-                return
-            try:
-                self._folder.mkdir(exist_ok=True)
-                self._sweep()
-                held = sqlite3.connect(self._folder / self.name, isolation_level=None, check_same_thread=False)
-                held.execute("PRAGMA journal_mode = OFF")
-                held.execute("BEGIN EXCLUSIVE")
-            except (OSError, sqlite3.Error) as error:
-                raise failures.explain(error, self._place) from None
-            self._held = held
+    @property
+    def is_worker(self) -> bool:
+        return self.name.startswith(WORKER)
+
+    def become_worker(self) -> None:
+        """Before it holds any run."""
+        self.name = WORKER + self.name
 
     def is_alive(self, holder: str) -> bool:
-        if holder == self.name:
-            return True
-        file = self._folder / holder
-        try:
-            with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
-                probe.execute("PRAGMA schema_version")
-        except sqlite3.Error as error:
-            if error.sqlite_errorname == "SQLITE_CANTOPEN" and file.exists():
-                # Taking it for gone would give its runs to a second holder.
-                raise failures.explain(error, self._place) from None
-            return error.sqlite_errorname == "SQLITE_BUSY"
-        return False
+        return holder == self.name or holder.startswith(WORKER) or self._holds_lock(holder)
 
-    def close(self) -> None:
-        with self._lock, contextlib.suppress(OSError):
-            if self._held is not None:
-                self._held.close()
-                self._held = None
-                (self._folder / self.name).unlink()
+    @abstractmethod
+    def announce(self) -> None:
+        """Call it before the name is written to the database."""
 
-    def _sweep(self) -> None:
-        for file in self._folder.iterdir():
-            with contextlib.suppress(OSError, StoreError):
-                # A new file may be one that its process is just about to lock.
-                if file.stat().st_mtime < time.time() - _STALE_SECONDS and not self.is_alive(file.name):
-                    file.unlink()
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _holds_lock(self, holder: str) -> bool: ...

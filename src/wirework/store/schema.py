@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 
 VERSION_TABLE = "wirework_version"
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Oldest first. Knowing them saves importing Alembic when the database is up to date."""
 
 metadata = MetaData()
@@ -61,6 +61,8 @@ runs = Table(
     Column("restarts", Integer, nullable=False),
     Column("admission_key", String),
     Column("fingerprint", String),
+    # When Temporal was last told of it. A waiting run without this has not been dispatched yet.
+    Column("dispatched", Double),
 )
 Index("wirework_runs_by_start", runs.c.started, runs.c.id)
 Index("wirework_runs_by_status", runs.c.status, runs.c.finished)

@@ -1,12 +1,11 @@
 """The store on a SQL database."""
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, select, update
 
 from wirework.core.errors import NodeError
 from wirework.core.masking import MASK
@@ -15,7 +14,6 @@ from wirework.engine.ledger import Ledger
 from wirework.engine.run_states import HELD, RunRefused
 from wirework.engine.storage import (
     Admission,
-    AlreadyAdmitted,
     Answering,
     FlowCopy,
     RunInfo,
@@ -24,14 +22,12 @@ from wirework.engine.storage import (
     StoredRun,
 )
 from wirework.engine.turn import Outcome
-from wirework.store import failures, rows
-from wirework.store.batches import BatchReader, BatchWriter
-from wirework.store.database import Database
-from wirework.store.flush import give_tickets, keep_copy
+from wirework.store import claims, failures, rows
+from wirework.store.addresses import open_database
+from wirework.store.batches import BatchReader
 from wirework.store.holding import Ending, Holding
-from wirework.store.presence import Presence
-from wirework.store.schema import answers, memories, runs
-from wirework.store.sealing import opened, sealed
+from wirework.store.schema import memories, runs
+from wirework.store.sealing import opened
 from wirework.store.status import find_run
 from wirework.store.writer import Writer
 
@@ -44,9 +40,10 @@ class SqlStore:
     """Meets `Store`. Making one opens the database, and brings it up to date."""
 
     def __init__(self, url: str) -> None:
-        self.database = Database(url)
-        self.presence = Presence(self.database.file)
+        self.database = open_database(url)
+        self.presence = self.database.open_presence()
         self._writer = Writer(self.database, self.presence)
+        self.write_listeners = self._writer.listeners
 
     def close(self) -> None:
         self._writer.close()
@@ -91,16 +88,10 @@ class SqlStore:
         return holding_once
 
     def _admit_once(self, connection: Connection, info: RunInfo, secrets: Secrets, admission: Admission) -> None:
-        same = select(runs.c.id, runs.c.fingerprint).where(
-            runs.c.admission_key == admission.key, runs.c.flow == info.flow
-        )
-        if earlier := connection.execute(same).first():
-            raise AlreadyAdmitted(earlier.id, earlier.fingerprint)
+        assert admission.key is not None
+        claims.refuse_repeat(connection, info.flow, admission.key)
         self.presence.announce()
-        keep_copy(connection, info.copy, secrets)
-        row = rows.new_run(info, admission, self.presence.name, secrets.masker)
-        give_tickets(connection, [row])
-        connection.execute(insert(runs), row)
+        claims.insert_run(connection, info, secrets, admission, holder=self.presence.name)
 
     async def flow_copy(self, run_id: str, secrets: Secrets | None) -> FlowCopy:
         """Without `secrets`, any that stand in its text stay masked."""
@@ -110,52 +101,25 @@ class SqlStore:
     async def take_up(
         self, run_id: str, secrets: Secrets, answering: Answering | None = None, *, by_server: bool = False
     ) -> Holding | None:
-        def claim(connection: Connection) -> Callable[[], Holding] | None:
+        def claim(connection: Connection) -> claims.Claim | None:
             run, status = find_run(connection, self.presence, run_id, lock=True)
-            if answering is None and not run_states.needs_resuming(run_id, status):
+            if not claims.needs_a_holder(connection, run, status, secrets, answering):
                 return None
-            if answering is not None:
-                answered = [step.key for step in rows.read_answers(connection, run_id, None)]
-                question = run_states.question_to_answer(
-                    run_id, status, rows.asked_by(run), answered, answering.question
-                )
-                row = {"run_id": run_id, "question": question, "answered": time.time()}
-                connection.execute(insert(answers), row | sealed("answer", asdict(answering.answer), secrets.masker))
-                if status in HELD:
-                    return None
-            reader = BatchReader(secrets.reveal)
-            past = [
-                *rows.read_entries(connection, run_id, reader),
-                *rows.read_answers(connection, run_id, secrets.reveal),
-            ]
-            request, copy = rows.request_of(run, secrets.reveal), rows.read_copy(connection, run, secrets.reveal)
-            info = RunInfo(run_id, run["flow"], run["started"], request, copy)
-            fence = self._claim(connection, dict(run), by_server)
-            batches = BatchWriter(run_id, reader.next_number, reader.messages)
-            return lambda: Holding(info, secrets, self._writer.flush, fence=fence, past=past, batches=batches)
+            is_servers = run["by_server"] or by_server
+            return claims.claim(connection, run, self.presence, secrets, run["fence"] + 1, by_server=is_servers)
 
+        return await self.hold(run_id, claim, secrets)
+
+    async def hold(
+        self, run_id: str, claim: Callable[[Connection], claims.Claim | None], secrets: Secrets
+    ) -> Holding | None:
         async def take() -> Holding | None:
-            make = await self._query_run(run_id, claim, writes=True)
-            return None if make is None else make()
+            if (claimed := await self._query_run(run_id, claim, writes=True)) is None:
+                return None
+            info, fence, past, batches = claimed
+            return Holding(info, secrets, self._writer.flush, fence=fence, past=past, batches=batches)
 
         return await self._hold(take())
-
-    def _claim(self, connection: Connection, run: dict[str, Any], by_server: bool) -> int:
-        self.presence.announce()
-        give_tickets(connection, [run])
-        fence: int = run["fence"] + 1
-        changes = {
-            "status": "running" if run["session_key"] is None else "queued",
-            "finished": None,
-            "holder": self.presence.name,
-            "fence": fence,
-            # A cancel that came too late for a run that then failed.
-            "cancel_wanted": False,
-            "ticket": run["ticket"],
-            "by_server": run["by_server"] or by_server,
-        }
-        connection.execute(update(runs).where(runs.c.id == run["id"]).values(changes))
-        return fence
 
     async def _hold(self, claiming: Coroutine[Any, Any, Holding | None]) -> Holding | None:
         """A claim goes through even if its caller is cancelled; the run must then not stay held by nobody."""
@@ -179,7 +143,7 @@ class SqlStore:
             run, status = find_run(connection, self.presence, run_id, lock=True)
             run_states.check_cancellable(run_id, status)
             if run["status"] != "cancelled":
-                changes = {"cancel_wanted": True} if status in HELD else rows.cancelled()
+                changes = {"cancel_wanted": True} if status in HELD and run["holder"] else rows.cancelled()
                 connection.execute(update(runs).where(runs.c.id == run_id).values(changes))
 
         await self._query_run(run_id, cancel, writes=True)

@@ -30,6 +30,8 @@ class Writer:
     def __init__(self, database: Database, presence: Presence) -> None:
         self._database = database
         self._presence = presence
+        self.listeners: list[Callable[[list[str]], None]] = []
+        """Told in the writer's thread, after each commit, which runs it has changed."""
         self._changed = threading.Condition()
         self._held: dict[Holding, None] = {}
         self._waiters: Waiters = {}
@@ -114,7 +116,7 @@ class Writer:
         return calls + self._write_together(writes, queued)
 
     def _write_together(self, writes: list[Write], queued: list[Holding]) -> Calls:
-        holdings = [write.holding for write in writes]
+        holdings, began = [write.holding for write in writes], time.time()
         try:
             flush = self._look(writes, queued) or self._commit(writes, queued)
         except StoreError as failure:
@@ -127,6 +129,8 @@ class Writer:
                 return self._drop(holdings, error)
             # It is the fault of one run, which must not stop the others.
             return [call for write in writes for call in self._write_together([write], [])]
+        for holding in holdings:
+            holding.confirmed_at = began
         return self._conclude(holdings, flush)
 
     def _look(self, writes: list[Write], queued: list[Holding]) -> Flush | None:
@@ -146,6 +150,8 @@ class Writer:
             flush.write(writes)
             flush.admit(queued)
         self._presence.dropped = frozenset()
+        for listener in self.listeners:
+            listener([write.holding.info.run_id for write in writes if not write.is_empty])
         return flush
 
     def _conclude(self, holdings: list[Holding], flush: Flush) -> Calls:

@@ -11,7 +11,7 @@ from support.crashes import shop
 from support.crashes.victims import KILLED
 from wirework.engine.ledger import Ledger
 from wirework.runtime.result import Result
-from wirework.store.database import url_of
+from wirework.store.addresses import url_of
 from wirework.store.sql_store import SqlStore
 
 MOST_COMMANDS = 40

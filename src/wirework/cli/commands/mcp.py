@@ -14,12 +14,13 @@ def mcp(folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's
     out = terminal()
     import asyncio
 
+    from wirework.cli.cluster import open_service
     from wirework.cli.serving import open_project
-    from wirework.runtime.service import Service
+    from wirework.runtime.service import MOST_RUNS
     from wirework.server.mcp_stdio import Wire, serve_stdio
 
     wire = Wire(out.answer)
-    service = Service(open_project(folder))
+    service = open_service(open_project(folder), MOST_RUNS, has_schedules=False)
     out.say(f"Offering {', '.join(flow.name for flow in service.library.valid()) or 'no flows'} over MCP")
 
     async def serve() -> None:

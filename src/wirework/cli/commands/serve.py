@@ -20,10 +20,9 @@ def serve(
     import logging
     import secrets
 
+    from wirework.cli.cluster import open_service
     from wirework.cli.logs import server_log
     from wirework.cli.serving import open_listener, open_project
-    from wirework.runtime.schedules import ScheduleLoop
-    from wirework.runtime.service import Service
     from wirework.runtime.tracing import traced
     from wirework.server import hosting
     from wirework.server.app import serve_app
@@ -41,8 +40,7 @@ def serve(
             logger.info("The key for this start is %s (set WIREWORK_API_KEY to keep one)", key)
 
     with server_log(project, as_json=not out.is_live) as log:
-        service = Service(project, most_runs=max_runs)
-        service.chores.append(ScheduleLoop(service).run)
+        service = open_service(project, max_runs, has_schedules=True)
         log.follow(service)
         with traced(service.runs):
             app = serve_app(service, key)

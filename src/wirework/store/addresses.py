@@ -1,0 +1,49 @@
+"""From a URL to a database."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from wirework.core.errors import StoreError
+from wirework.store.database import Database
+from wirework.store.sqlite import Sqlite
+
+_REMEDY = "Write it as sqlite:///runs.db or postgresql://USER:PASSWORD@HOST/DATABASE."
+
+
+def url_of(file: Path) -> str:
+    return f"sqlite:///{quote(file.as_posix(), safe='/:')}"
+
+
+def address_of(url: str) -> Path | URL:
+    """The same for every way to spell one SQLite file."""
+    try:
+        parsed = make_url(url.strip())
+    except (ArgumentError, ValueError):
+        raise StoreError(f"The store's address is no database URL. {_REMEDY}") from None
+    kind = parsed.get_backend_name()
+    if kind in ("postgresql", "postgres"):
+        if "@" in f"{parsed.host}{parsed.database}":
+            # What was read as the host is a part of the password, so no error may quote it.
+            raise StoreError('The store\'s address has more than one "@". In a password, write it as %40.')
+        return parsed.set(drivername="postgresql+psycopg")
+    if kind != "sqlite":
+        raise StoreError(f'The store cannot be a "{kind}" database. {_REMEDY}')
+    if parsed.database in (None, "", ":memory:"):
+        raise StoreError(f"The store's address names no file. {_REMEDY}")
+    return Path(parsed.database).expanduser().resolve()
+
+
+def open_database(url: str) -> Database:
+    address = address_of(url)
+    if isinstance(address, Path):
+        return Sqlite(address)
+    try:
+        from wirework.store.postgres import Postgres
+    except ImportError:
+        raise StoreError(
+            'PostgreSQL needs an extra. In Wirework\'s folder, run: pip install ".[distributed]"'
+        ) from None
+    return Postgres(address)

@@ -1,0 +1,18 @@
+import pytest
+
+from backends import Temporal
+from support.machines import Machines
+from support.programs import require
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    require("temporal")
+    with Temporal(is_durable=False) as server:
+        yield server
+
+
+@pytest.fixture
+def machines(tmp_path, postgres, temporal):
+    with Machines(tmp_path, postgres, temporal) as made:
+        yield made
