@@ -22,7 +22,7 @@ sys.path += [str(HERE.parent / "tests"), str(HERE.parent / "scripts")]
 from backends import Postgres, Temporal
 from support.model_server import ModelServer, Reply
 
-MODEL_SECONDS, SLOTS, CALLERS, TURNS, LONE_TURNS = 2, 10, 40, 120, 30
+MODEL_SECONDS, SLOTS, CALLERS, TURNS, LONE_TURNS = 4, 10, 40, 120, 30
 
 
 async def turns_a_second(port: int) -> float:
@@ -86,10 +86,8 @@ with contextlib.ExitStack() as stack:
             "PostgreSQL": [psutil.Process(postgres.pid)],
             "Temporal's development server": [psutil.Process(temporal.pid)],
         }
-        began, size = (
-            {part: cpu_of(processes) for part, processes in parts.items()},
-            stored_bytes(env["WIREWORK_STORE"]),
-        )
+        began = {part: cpu_of(processes) for part, processes in parts.items()}
+        size = stored_bytes(env["WIREWORK_STORE"])
         rates[name] = asyncio.run(turns_a_second(server.port))
         costs |= {part: cpu_of(processes) - began[part] for part, processes in parts.items()}
     grown, memory = stored_bytes(env["WIREWORK_STORE"]) - size, workers[0].memory()

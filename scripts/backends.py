@@ -97,21 +97,8 @@ class Postgres(Backend):
             (self.folder / "password").write_text(self._password)
             for path in (self.folder, self.folder / "password") if self._account else ():
                 shutil.chown(path, **self._account)
-            create = [
-                "-D",
-                "data",
-                "-U",
-                "wirework",
-                "--pwfile",
-                "password",
-                "-A",
-                "password",
-                "-E",
-                "UTF8",
-                "--no-locale",
-                "--no-sync",
-            ]
-            initdb = [self._programs / "initdb", *create]
+            initdb = [self._programs / "initdb", "-Ddata", "-EUTF8", "--no-locale", "--no-sync"]
+            initdb += ["-Uwirework", "-Apassword", "--pwfile=password"]
             subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd=self.folder, **self._account)
         options = [f"--{setting}" for setting in (f"port={self.port}", *self._settings)]
         self._launch([self._programs / "postgres", "-D", "data", *options], self._is_ready, **self._account)

@@ -8,6 +8,7 @@ from typing import Any
 
 import psycopg
 from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.exc import DisconnectionError
 
 from wirework.store import database, failures
 from wirework.store.presence import Presence
@@ -37,12 +38,11 @@ class Postgres(database.Database):
     def __init__(self, url: URL) -> None:
         self.name = url.database or url.username or "postgres"
         url = url.set(query={**_CLIENT_DEFAULTS, **url.query})
-        engine = create_engine(
-            url, isolation_level="AUTOCOMMIT", pool_pre_ping=True, pool_size=_CONNECTIONS, max_overflow=0
-        )
+        engine = create_engine(url, isolation_level="AUTOCOMMIT", pool_size=_CONNECTIONS, max_overflow=0)
         self.options: dict[str, Any] = {**engine.dialect.create_connect_args(url)[1], "autocommit": True}
         """For a connection outside the pool."""
         event.listen(engine, "connect", lambda connection, _record: _prepare(connection))
+        event.listen(engine, "checkout", lambda connection, _record, _proxy: _replace_if_ended(connection))
         super().__init__(engine, str(URL.create("postgresql", host=url.host, port=url.port, database=self.name)))
 
     def open_presence(self) -> "SessionPresence":
@@ -60,6 +60,11 @@ class Postgres(database.Database):
 
 def _prepare(connection: psycopg.Connection[Any]) -> None:
     connection.execute(f"{_SESSION_SETTINGS}; SET lock_timeout = {int(database.LOCK_WAIT_SECONDS * 1000)}")
+
+
+def _replace_if_ended(connection: psycopg.Connection[Any]) -> None:
+    if _has_ended(connection):
+        raise DisconnectionError
 
 
 class SessionPresence(Presence):
