@@ -22,6 +22,7 @@ def is_closed(server):
 def test_a_full_server_answers_429_until_there_is_room(project):
     with served(project, "--max-runs", "2", key=None) as server, ThreadPoolExecutor(8) as pool:
         paused = [server.run(message="ask:sure wait:full")["run_id"] for _ in range(8)]
+        keyed = server.client.post(RUNS, json={}, headers={"idempotency-key": "early"}).json()
 
         def answer(run_id):
             return server.client.post(f"/api/runs/{run_id}/answers", json={"wait": False}).status_code
@@ -30,6 +31,11 @@ def test_a_full_server_answers_429_until_there_is_room(project):
         assert sorted(statuses.values()) == [202] * 2 + [429] * 6
         refused = server.client.post(RUNS, json={}, headers={"idempotency-key": "again"})
         assert (refusal(refused), refused.headers["retry-after"]) == ((429, "busy"), "1")
+        assert server.client.post(RUNS, json={}, headers={"idempotency-key": "early"}).json() == keyed
+        reused = server.client.post(RUNS, json={"message": "other"}, headers={"idempotency-key": "early"})
+        assert refusal(reused) == (422, "key-reused")
+        assert [answer(run_id) for run_id, status in statuses.items() if status == 202] == [409, 409]
+        assert (answer("absent"), server.client.post(f"/api/runs/{keyed['run_id']}/resume").json()) == (404, keyed)
         for run_id, status in statuses.items():
             server.wait_for(run_id, "running" if status == 202 else "paused")
             assert server.client.post(f"/api/runs/{run_id}/cancel").json()["status"] == "cancelled"

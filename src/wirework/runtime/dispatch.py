@@ -16,6 +16,7 @@ from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.request import RequestError
 from wirework.runtime.result import Result
 from wirework.runtime.runs import HeadStart, Runs
+from wirework.store.admissions import refuse_repeat, would_play
 from wirework.store.archive import Archive
 from wirework.store.sql_store import SqlStore
 
@@ -123,6 +124,9 @@ class LocalDispatcher:
         head_start: HeadStart | None = None,
     ) -> Handle:
         try:
+            if key is not None and self._is_full and not self._is_stopping:
+                # A run that exists needs no room.
+                await refuse_repeat(self._store, flow.name, key)
             with self._room():
                 active = await self._runs.start(
                     flow, request, Admission(self.resumes_later, key, fingerprint), head_start
@@ -133,7 +137,8 @@ class LocalDispatcher:
         return _LocalHandle(self._runs, self._store, active.info.run_id, active)
 
     async def take_up(self, run_id: str, answering: Answering | None = None) -> Handle:
-        with self._room():
+        needs_room = not self._is_full or await would_play(self._store, run_id, answering)
+        with self._room(needs_room):
             active = await self._runs.take_up(run_id, answering, by_server=self.resumes_later)
         return _LocalHandle(self._runs, self._store, run_id, active)
 
@@ -143,12 +148,16 @@ class LocalDispatcher:
     def events(self, run_id: str, after: int = 0) -> Batches:
         return Follower(self._runs, self._store, run_id, after).batches()
 
+    @property
+    def _is_full(self) -> bool:
+        return len(self._runs.active) + self._entering >= self._most_runs
+
     @contextlib.contextmanager
-    def _room(self) -> Iterator[None]:
+    def _room(self, is_needed: bool = True) -> Iterator[None]:
         """Holds a place for a run while the store admits it."""
         if self._is_stopping:
             raise shutting_down()
-        if len(self._runs.active) + self._entering >= self._most_runs:
+        if is_needed and self._is_full:
             raise busy(self._most_runs)
         self._entering += 1
         try:
