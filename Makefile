@@ -27,7 +27,7 @@ help:
 	@echo "make format       mend what ruff and Biome can"
 	@echo "make editor       build the editor's page"
 	@echo "make editor-types write the editor's types of the API again"
-	@echo "make reference    write docs/nodes.md again"
+	@echo "make reference    write the node and error references and the flow schema again"
 	@echo "make constraints  pin the dependencies again; ARGS=--upgrade takes newer ones"
 
 run: $(VENV)/.ready-to-run $(BUNDLE)
@@ -70,6 +70,8 @@ editor-types: $(VENV)/.ready-to-develop $(PACKAGES)
 
 reference: $(VENV)/.ready-to-develop
 	$(BIN)/python scripts/node_reference.py > docs/nodes.md
+	$(BIN)/python scripts/error_reference.py > docs/errors.md
+	$(BIN)/python scripts/schema_reference.py > docs/flow.schema.json
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python $(BIN)/python --python-version 3.11 \

@@ -20,6 +20,7 @@ from wirework.cli.commands.prune import prune
 from wirework.cli.commands.resume import resume
 from wirework.cli.commands.run import run
 from wirework.cli.commands.runs import runs
+from wirework.cli.commands.schema import schema
 from wirework.cli.commands.serve import serve
 from wirework.cli.commands.test import test
 from wirework.cli.commands.worker import worker
@@ -28,7 +29,24 @@ from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
 from wirework.core.errors import StoreError
 
-COMMANDS = (edit, init, check, test, run, chat, runs, approve, resume, cancel, prune, export, serve, worker, mcp)
+COMMANDS = (
+    edit,
+    init,
+    check,
+    test,
+    run,
+    chat,
+    runs,
+    approve,
+    resume,
+    cancel,
+    prune,
+    export,
+    schema,
+    serve,
+    worker,
+    mcp,
+)
 
 _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
 

@@ -1,0 +1,239 @@
+"""Every code of a problem or an error. Programs match on these, so one is never renamed or given another meaning."""
+
+from typing import Literal, NamedTuple
+
+Kind = Literal["problem", "warning", "run", "request", "other"]
+"""Where it appears: in a check, as an error or a warning; in a failed node; in a refused call; or elsewhere."""
+
+
+class Code(NamedTuple):
+    kind: Kind
+    code: str
+    meaning: str
+    remedy: str
+
+
+_TABLE: dict[Kind, dict[str, tuple[str, str]]] = {
+    "problem": {
+        "bad-file": (
+            "A file is missing, cannot be parsed, repeats a key, has the wrong shape, or is of a newer version.",
+            "Mend the line that is named. For a newer version, upgrade Wirework.",
+        ),
+        "start-count": ("The flow has no `user_input`, or several.", "Keep exactly one."),
+        "duplicate-id": ("Two nodes have one id, or two test cases one name.", "Rename one."),
+        "duplicate-edge": ("An edge stands twice.", "Delete one."),
+        "unknown-type": (
+            "No node or trigger has this type.",
+            "Mend the name, or the custom node's file if it failed to load.",
+        ),
+        "unknown-field": (
+            "A key is not one that its node, edge, trigger or file has.",
+            "Mend the name. Fields go under `data`, and a flow's keys of your own begin with `x-`.",
+        ),
+        "unknown-port": (
+            "A node has no such port, or an edge from a branch or a loop names none.",
+            "Name one of the ports that the message lists. A fixed field has none.",
+        ),
+        "unknown-node": ("A test names a node that its flow lacks.", "Mend the id in the test file."),
+        "dangling-edge": ("An edge names a node that is not there.", "Mend the id, or delete the edge."),
+        "missing-field": ("A required field or key has no value.", "Set it, or wire it if it is a socket."),
+        "missing-input": (
+            "A node lacks a wire that it needs, or reads an `input` that has none.",
+            "Wire it, or set the field that stands in for the input.",
+        ),
+        "bad-value": (
+            "A value is of the wrong type, out of range or not among the choices, or a fixed field has an expression.",
+            "Write what the message asks for.",
+        ),
+        "bad-path": (
+            "A path leads to nothing, leaves the project, or reaches a name that starts with a dot.",
+            "Put the file in the project, and write its path from the project's folder.",
+        ),
+        "bad-expression": (
+            "An expression cannot be parsed, or has an unknown name, filter or test.",
+            "Mend it. Put literal braces in `{% raw %}…{% endraw %}`.",
+        ),
+        "bad-code": (
+            "Python in a field has a syntax error, or lacks the function or the signature that its node calls.",
+            "Mend the line that is named.",
+        ),
+        "incompatible-ports": (
+            "A port does not accept the wire's source type or data type.",
+            "Choose another port, or convert the value in a `transform`.",
+        ),
+        "port-full": ("A port that takes one node has two.", "Remove a wire."),
+        "cycle": (
+            "Wires, expressions or subflows go round in a circle.",
+            "Break the circle. To do something again, use `repeat` or `for_each`.",
+        ),
+        "bad-link": (
+            "A link joins a sub-agent, crosses the edge of a loop, or joins agents of which one needs the other.",
+            "Remove the link.",
+        ),
+        "loop-escape": (
+            "A node in a loop's body is an `end`, belongs to another loop too, or needs what comes after the loop.",
+            "Send the value to the loop's return port, and go on from `done`.",
+        ),
+        "mixed-join": (
+            "A wire that always delivers enters a port beside one from a branch, and so defeats the branch.",
+            "Remove the open wire, or move the branch's wire to `when`.",
+        ),
+        "callback-mismatch": (
+            "A Callback node is wired to a port of another kind.",
+            "Change `callback_type`, or use one node for each kind.",
+        ),
+        "duplicate-tool": ("An agent has two tools of one name.", "Rename one, or leave it out with `include`."),
+        "limit-exceeded": ("The file or the flow is past a limit of size or nesting.", "Split or flatten it."),
+        "no-tests": (
+            "`wirework test` found no test file, or no case that `-k` matches.",
+            "Put `NAME.test.yaml` beside `NAME.flow.yaml`, or mend the path or the text.",
+        ),
+    },
+    "warning": {
+        "unreachable-node": ("A node will never run.", "Wire it, or delete it."),
+        "missing-secret": ("The flow reads a secret that is not set.", "Set it in `.env` or the environment."),
+        "inline-secret": (
+            "A credential is written in the flow, and would be committed with it.",
+            "Move it to `.env`, and write `{{secrets.NAME}}`.",
+        ),
+        "shadowed-type": ("A custom node replaces another of the same type.", "Rename it, unless that is meant."),
+        "bad-code": (
+            "A file or a package of custom nodes cannot be loaded, so its types are missing.",
+            "Mend the line that is named.",
+        ),
+    },
+    "run": {
+        "node-failed": (
+            "A node's Python raised an exception, exited or crashed.",
+            "Mend the code at the line that is named. The node's log may say more.",
+        ),
+        "timeout": ("An attempt took longer than the node's `timeout`.", "Raise `timeout`, or set `retries`."),
+        "type-mismatch": (
+            "A value does not fit the type or the schema of its port or field, or is not JSON.",
+            "Convert it, as with `{{ input | from_json }}`.",
+        ),
+        "bad-value": (
+            "A value from a wire or an expression is one that its field cannot take.",
+            "Mend or check the value in an earlier node.",
+        ),
+        "ambiguous-input": (
+            "Several wires delivered to a port that takes one value.",
+            "Combine them in a `merge`.",
+        ),
+        "expression-failed": (
+            "An expression read a key that is not there, or failed on its values.",
+            "Mend it, or allow for the gap with `| default(…)`.",
+        ),
+        "missing-input": ("A model has nothing to answer.", "Wire `input`, or set `prompt`."),
+        "missing-field": ("A node that runs another flow names none.", "Set its field `flow`."),
+        "missing-secret": ("A secret is not set, or no longer is.", "Set it, and resume the run."),
+        "bad-path": (
+            "A path leaves the project, reaches a name that starts with a dot, or leads to nothing readable.",
+            "Mend the path or the file.",
+        ),
+        "bad-code": ("A tool's code cannot be loaded or described.", "Mend the function that is named."),
+        "limit-exceeded": (
+            "A value, an expression's work, a loop or the depth of subflows is past its limit.",
+            "Work on smaller parts, as with `for_each`.",
+        ),
+        "loop-limit": ("A `repeat` ran out of passes.", "Raise `max_passes`, or wire its output `limit`."),
+        "missing-model": (
+            "The node names no model, and there is no default.",
+            "Set `model` on the node or in `wirework.toml`, `WIREWORK_MODEL`, or `--model`.",
+        ),
+        "model-error": (
+            "The provider has no key, cannot be reached, refused, or broke off.",
+            "Follow the message, which has the provider's own words. Then resume the run.",
+        ),
+        "bad-model-output": (
+            "Three answers in a row missed `output_schema`, or were no label.",
+            "Make the instructions or the labels clearer, or use a stronger model.",
+        ),
+        "step-limit": (
+            "An agent needed more than `max_steps` model calls.",
+            "Look at its tool calls for a loop, or raise `max_steps`.",
+        ),
+        "duplicate-tool": (
+            "Two tools of one name came to light when the agent started.",
+            "Rename one, or leave it out with `include`.",
+        ),
+        "callback-failed": (
+            "A callback raised an exception, or returned a type that its kind does not allow.",
+            "Mend the code at the line that is named.",
+        ),
+        "mcp-error": (
+            "An MCP server cannot be started, reached or listed.",
+            "Try its command in the project's folder, or check its `url` and `headers`.",
+        ),
+        "http-error": (
+            "A request got no answer, a status of 400 or above, or a body that is not text.",
+            "Mend the request, set `retries`, or wire `error`.",
+        ),
+        "host-refused": (
+            "A host that came from run data or from a redirect is not public.",
+            "If it is meant, add it to `allow_hosts` under `[http]` in `wirework.toml`.",
+        ),
+        "delivery-failed": (
+            "An email or a Slack message was not sent, or reached only some.",
+            "Follow the service's reason. Resuming sends only the rest.",
+        ),
+        "outcome-unknown": (
+            "A side effect was cut off, and the question whether to do it again was rejected.",
+            "Look in the other system for whether it happened.",
+        ),
+    },
+    "request": {
+        "unauthorized": (
+            "The key or the webhook's secret is missing or wrong, or there is no such webhook.",
+            "Send `Authorization: Bearer KEY`.",
+        ),
+        "forbidden": (
+            "The editor was called from another site or by another host name, or asked for a path that it may not use.",
+            "Open the address that `wirework edit` printed, and keep files in the project.",
+        ),
+        "not-found": ("There is no such route, or no such thing in the editor.", "See `/openapi.json`."),
+        "unknown-flow": ("No flow has this name.", "Use its file's name without `.flow.yaml`."),
+        "unknown-run": (
+            "The store has no such run. It may have been deleted.",
+            "Check the id, the project and `WIREWORK_STORE`.",
+        ),
+        "unknown-question": ("The run has no question with this id.", "Take an id from the run's `pending`."),
+        "method-not-allowed": ("The route does not take this method.", "See `/openapi.json`."),
+        "conflict": (
+            "The run's state does not allow it, the question has its answer, or a file in the editor has changed.",
+            "Read the run or the file again.",
+        ),
+        "limit-exceeded": ("The request is too large, or nested too deeply.", "Send less."),
+        "bad-request": ("An argument, a field or the body is wrong.", "Mend what the message names."),
+        "invalid-flow": ("The flow has errors.", "Run `wirework check` on it."),
+        "key-reused": ("An `Idempotency-Key` came again with another request.", "Give each request its own key."),
+        "busy": ("`--max-runs` runs are running or queued.", "Try again after `Retry-After`, or raise the option."),
+        "internal-error": ("A fault in Wirework.", "The server's log has the cause."),
+        "shutting-down": ("The server is stopping.", "Try again after `Retry-After`."),
+        "store-error": (
+            "The database is full, locked, damaged, out of reach or of a newer version.",
+            "Follow the message. Then resume any run that stopped.",
+        ),
+        "file-error": ("The editor cannot write a file.", "Free some space, or mend the permissions."),
+    },
+    "other": {
+        "cancelled": (
+            "A command or a chat completion was stopped on purpose.",
+            "A cancelled run is final: start another.",
+        ),
+        "interrupted": (
+            "In a chat completion, a log or a trace: the run lost its process or its store.",
+            "Resume the run.",
+        ),
+        "tool-failed": (
+            "In a trace: a tool gave the model an error result, and the turn went on.",
+            "Read the run's `tool_result` event.",
+        ),
+        "output-lost": (
+            "A command cannot write to standard output.",
+            "Free some space, or send the output elsewhere. `wirework runs` still has the run.",
+        ),
+    },
+}
+
+CODES = tuple(Code(kind, code, *texts) for kind, rows in _TABLE.items() for code, texts in rows.items())
