@@ -198,6 +198,17 @@ def test_a_condition_is_one_expression(condition):
         compile_condition(condition)
 
 
+@pytest.mark.parametrize("condition", ["'{{ input }}' == 'x'", '"{{input.kind}}" in ["a", "b"]', "'{{ input }}'"])
+def test_braces_in_quotes_are_not_compared_by_mistake(condition):
+    with pytest.raises(ExpressionError, match="not filled in"):
+        compile_condition(condition)
+
+
+@pytest.mark.parametrize("condition", ["'{{' in input", "'{{name}}' in input", "{{ '{{item}}' not in input }}"])
+def test_a_condition_can_still_look_for_braces(condition):
+    assert compile_condition(condition).render({"input": "Dear {{name}}"}) is True
+
+
 def test_a_missing_key_fails_a_bare_condition():
     with pytest.raises(NodeError, match="no key 'nope'"):
         compile_condition("input.nope").render(SCOPE)

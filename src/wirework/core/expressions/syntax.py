@@ -9,10 +9,16 @@ from jinja2.parser import Parser
 
 from wirework.core.expressions.errors import ExpressionError
 from wirework.core.expressions.text import has_syntax
+from wirework.core.expressions.uses import NAMES
 
 _MOST_TOKENS = 50_000
 _DASHED_ID = re.compile(r"(?<![\w.])nodes\.(\w++(?:-\w++)++)")
+_NAME_IN_BRACES = re.compile(rf"\{{\{{\s*+(?:{'|'.join(NAMES)})\b")
 _MIXED = "A condition is one expression, with or without braces: write {{ input == 'x' }}, not {{input}} == 'x'."
+_QUOTED = (
+    "A condition is one expression, and braces inside its quotes are not filled in: write input == 'x', "
+    "not '{{input}}' == 'x'. If the braces themselves are meant, put the whole condition in {{ }}."
+)
 
 # Jinja cannot switch comments off, so they open with a lone surrogate, which no file holds.
 _environment = Environment(comment_start_string="\ud800{#", keep_trailing_newline=True)
@@ -76,6 +82,9 @@ def _parse_condition(source: str) -> nodes.Expr:
         if has_syntax(source):
             raise ExpressionError(_MIXED, error.lineno) from None
         raise _unreadable(error, " A condition looks like input.total > 100 and input.kind == 'refund'.") from None
+    # '{{ input }}' == 'x' parses, but compares the braces themselves and so is never true.
+    if _NAME_IN_BRACES.search(source):
+        raise ExpressionError(_QUOTED)
     return expression
 
 
