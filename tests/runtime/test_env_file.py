@@ -26,6 +26,12 @@ def test_variables_as_people_save_them(tmp_path, encoding):
     }
 
 
+@pytest.mark.parametrize("written", [r"C:\new\table", r'"C:\new\table"', r'"C:\\new\\table"', r"'C:\new\table'"])
+def test_a_windows_path_keeps_its_backslashes(tmp_path, written):
+    (tmp_path / ".env").write_text(f"FOLDER={written}\n")
+    assert read_env_file(tmp_path) == {"FOLDER": r"C:\new\table"}
+
+
 def test_no_file_or_a_virtual_environment_counts_as_none(tmp_path):
     assert read_env_file(tmp_path) == {}
     (tmp_path / ".env").mkdir()

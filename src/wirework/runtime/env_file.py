@@ -10,6 +10,8 @@ from wirework.core.textfiles import read_source
 FILE = ".env"
 
 _NAME = re.compile(r"[\w.-]+")
+# In double quotes a backslash begins an escape, which would put a line break and a tab into "C:\new\table".
+_WINDOWS_PATH = re.compile(r'\s*"([A-Za-z]:(?:\\[^\\"\n]++)++)"')
 _UNREADABLE = "This line cannot be read. Write NAME=value, close any quote, and begin a comment with #."
 _CURLY = "This value is in curly (smart) quotes. Replace them with straight ones, or remove them."
 
@@ -34,7 +36,8 @@ def read_env_file(root: Path) -> dict[str, str]:
         elif written.partition("=")[2].lstrip().startswith(("“", "”", "„", "‘")):
             message = _CURLY
         else:
-            variables[name] = value
+            path = _WINDOWS_PATH.match(written.partition("=")[2])
+            variables[name] = path[1] if path else value
             continue
         blank_lines = written.count("\n", 0, len(written) - len(written.lstrip()))
         problems.append(Problem("bad-file", message, file=FILE, line=line + blank_lines))
