@@ -6,6 +6,7 @@ import wirework
 from support.checking import AGENT, END, IF, PROMPT, START, codes, errors, exactly, problems, unit, wired
 from support.flows import node
 from wirework import FieldDefinition, PortDefinition
+from wirework.testing import ScriptedModel
 
 FILE = """\
 nodes:
@@ -131,6 +132,26 @@ def test_secrets_give_warnings(token, code):
     [warning] = problems(wired("s -> x", x=node("sender", token=token)), sender)
     assert (warning.severity, warning.code, warning.node) == ("warning", code, "x")
     assert ".env" in warning.message
+
+
+def test_a_secret_may_stand_in_what_a_label_means(monkeypatch):
+    monkeypatch.setenv("PRODUCT", "Acme")
+    script = ScriptedModel("ours")
+    route = node("classifier", labels={"ours": "About {{secrets.PRODUCT}}", "other": "The rest"})
+    result = wirework.load(wired("s -> r; r.ours -> e", r=route, e=END), script=script).run("hi")
+    assert result.reply == "hi"
+    assert "{{" not in str(script.requests)
+
+
+def test_the_name_of_a_case_takes_no_expression():
+    assert codes(wired("s -> w", w=node("switch", cases={"{{input}}": "true"}))) == ["bad-value"]
+
+
+@pytest.mark.parametrize("options", [{"timeout": -1}, {"lable": "x"}])
+def test_a_wrong_key_beside_data_stops_only_a_node_that_runs(options):
+    wrong = node("end", options)
+    assert [problem.severity for problem in problems(wired("", x=wrong))] == ["warning", "warning"]
+    assert [problem.node for problem in errors(wired("s -> x", x=wrong))] == ["x"]
 
 
 @pytest.mark.parametrize("stray", [node("nope"), node("delay"), node("prompt", text="{{"), AGENT, END])

@@ -100,3 +100,20 @@ def test_missing_ports_are_filled_in(short, full):
     nodes = {"a": AGENT, "e": END, "m": node("model", model="openai:m"), "d": node("delay", seconds=0)}
     assert codes(wired(f"s -> a; {short}", **nodes)) == []
     assert codes(wired(f"s -> a; {short}; {full}", **nodes)) == ["duplicate-edge"]
+
+
+def test_a_missing_port_never_chooses_an_outcome_called_output():
+    switch = node("switch", cases={"output": "true"})
+    assert codes(wired("s -> w; w -> e", w=switch, e=END)) == ["unknown-port"]
+    assert codes(wired("s -> w; w.output -> e", w=switch, e=END)) == []
+
+
+def test_tools_wired_to_an_llm_point_to_the_agent():
+    [problem] = errors(wired("s -> m; t -> m", m=node("llm"), t=node("toolset", builtin="clock")))
+    assert problem.message.endswith('"m" (llm) cannot use tools. Wire them to an agent node.')
+
+
+def test_a_refused_source_is_not_told_to_convert():
+    picky = unit("picky", inputs=[Port("text", data_type="str", accepted_sources=["prompt"])])
+    [problem] = errors(wired("s -> p.text", p=node("picky")), picky)
+    assert problem.message.endswith("Wire a node whose source type the port accepts.")

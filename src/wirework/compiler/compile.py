@@ -53,6 +53,7 @@ class Compiler:
         self._open.append(document.source.file)
         children = self._compile_children(nodes, report)
         self._open.pop()
+        _excuse_strays(found, nodes)
         problems = [*found, *report.problems()]
         registry = self._environment.registry
         plan = None if has_errors(problems) else make_plan(document, nodes, children, registry, triggers)
@@ -108,6 +109,14 @@ class Compiler:
             return None
         report.add_from_other_file(located, problems)
         return plan
+
+
+def _excuse_strays(found: Sequence[Problem], nodes: Sequence[Node]) -> None:
+    """A wrong key or value beside `data` is reported by the reader, which cannot know that the node never runs."""
+    strays = {node.id for node in nodes if node.is_stray}
+    for problem in found:
+        if problem.node in strays and problem.code in ("bad-value", "unknown-field"):
+            problem["severity"] = "warning"
 
 
 def _check_graph(nodes: Sequence[Node], report: Report) -> None:

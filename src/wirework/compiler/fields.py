@@ -13,6 +13,7 @@ from wirework.core import types
 from wirework.core.document import Source, ValuePath
 from wirework.core.errors import NodeError
 from wirework.core.expressions import ExpressionError, Template, compile_condition, compile_value
+from wirework.core.expressions.text import has_syntax
 from wirework.core.values import text_of
 from wirework.sdk.ports import FieldDefinition
 
@@ -23,6 +24,12 @@ _RAW_OR_EXPRESSION = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw|
 def _only_escapes(value: Any) -> bool:
     """Whether all the braces of a value that compiled are in raw blocks."""
     return not any(_RAW_OR_EXPRESSION.findall(text_of(value)))
+
+
+def _names_outcomes(node: Node, field: FieldDefinition, value: Any) -> bool:
+    """Whether the keys may be a branch's ports, which must be known even if a secret stands in one of the values."""
+    is_branch = node.unit is not None and node.unit.BRANCHES
+    return is_branch and field.fixed and isinstance(value, dict) and not any(map(has_syntax, value))
 
 
 class FieldReader:
@@ -80,7 +87,10 @@ class FieldReader:
             node.constants[field.id] = self._constant(node, field, value)
         else:
             node.expressions[field.id] = Expression(field, template)
-            del node.constants[field.id]
+            if _names_outcomes(node, field, value):
+                node.constants[field.id] = value
+            else:
+                del node.constants[field.id]
 
     def _compile(self, field: FieldDefinition, value: Any, can_run: bool) -> Template | None:
         if field.syntax == "code" or not can_run:
@@ -104,6 +114,10 @@ class FieldReader:
     def _read_conditions(self, node: Node, field: FieldDefinition, value: Any) -> None:
         if not isinstance(value, Mapping):
             raise NodeError("bad-value", "takes names with a condition each, such as {big: input.n > 10}.")
+        if any(map(has_syntax, value)):
+            raise NodeError(
+                "bad-value", "takes expressions in its conditions, but not in its names. Write each name out."
+            )
         node.constants[field.id] = value
         templates = {}
         for name, condition in value.items():

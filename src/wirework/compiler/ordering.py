@@ -9,6 +9,8 @@ from wirework.compiler.loops import returns_of, scope_of
 from wirework.compiler.report import Report
 
 Before = Mapping[Node, Sequence[Node]]
+FromOutside = dict[Node, list[tuple[Node, Dependency]]]
+"""For each loop, the nodes of its body that read from outside it, and what they read."""
 
 
 def order_by_data(running: Sequence[Node], report: Report) -> list[Node]:
@@ -28,14 +30,14 @@ def set_waits(ordered: Sequence[Node], report: Report) -> None:
     """A loop waits for all that its body reads from outside; a group waits, and is waited for, as one."""
     plain = {node: [dependency.source for dependency in node.dependencies()] for node in ordered}
     direct: dict[Node, dict[Node, None]] = {node: {} for node in ordered}
-    from_outside: list[tuple[Node, Node, Dependency]] = []
+    from_outside: FromOutside = {}
     for node in ordered:
         for dependency in node.dependencies():
             waiter = _waiter(node, dependency)
             if waiter is not None:
                 direct[waiter][dependency.source] = None
                 if waiter is not node:
-                    from_outside.append((waiter, node, dependency))
+                    from_outside.setdefault(waiter, []).append((node, dependency))
         for dependency in returns_of(node):
             if scope_of(dependency) is not node and (waiter := _waiter(node, dependency)) is not None:
                 direct[waiter][dependency.source] = None
@@ -61,9 +63,7 @@ def _waiter(node: Node, dependency: Dependency) -> Node | None:
     return waiter
 
 
-def _explain(
-    tangle: list[Node], before: Before, plain: Before, from_outside: list[tuple[Node, Node, Dependency]], report: Report
-) -> None:
+def _explain(tangle: list[Node], before: Before, plain: Before, from_outside: FromOutside, report: Report) -> None:
     inside = {member for leader in tangle for member in leader.group}
 
     def ancestors(seeds: Sequence[Node]) -> list[Node]:
@@ -74,8 +74,9 @@ def _explain(
         if len(leader.group) > 1 and any(node.group is leader.group for node in ancestors(sources)):
             _report_path_in_group(leader.group, report)
             return
-    for loop, node, dependency in from_outside:
-        if loop in inside and dependency.source in inside and loop in ancestors([dependency.source]):
+    reads = [(member, *read) for member in tangle for read in from_outside.get(member, ())]
+    for loop, node, dependency in reads:
+        if dependency.source in inside and loop in ancestors([dependency.source]):
             message = (
                 f'"{node.id}" is in the body of "{loop.id}", but also needs "{dependency.source.id}", '
                 "which comes only after the loop. Keep it either in the loop or after it."

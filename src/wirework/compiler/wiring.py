@@ -105,7 +105,9 @@ def _kind_of(wire: Wire) -> WireKind:
 def _check(wire: Wire, report: Report) -> None:
     source = wire.source.interface.outputs.get(wire.source_port)
     target = wire.target.interface.inputs.get(wire.target_port)
-    if source is None and wire.source.unit is not None and not _ports_are_unknown(wire.source):
+    # A branch may have an outcome called "output", which a missing port must not choose.
+    is_unnamed = wire.spec.source_port is None and wire.source.interface.first_output is None
+    if (source is None or is_unnamed) and wire.source.unit is not None and not _ports_are_unknown(wire.source):
         report.add("unknown-port", _no_such_output(wire, report), wire.target, wire.spec.path)
     if target is None and wire.target.unit is not None:
         owner = wire.target if wire.target.interface.is_flow_node else wire.source
@@ -142,6 +144,10 @@ def _remedy(wire: Wire, target: PortDefinition) -> str:
             return f'Did you mean "{wire.source.id}.{name}"?'
     if others := [name for name, port in wire.target.interface.inputs.items() if fits(wire.gives, port)]:
         return f"It fits these ports: {', '.join(others)}."
+    if types.arrives_as(wire.gives, target.takes, target.coerce) is not None:
+        return "Wire a node whose source type the port accepts."
+    if _DEFAULT_TARGETS.get(wire.gives) == "tools" and "tools" not in wire.target.interface.inputs:
+        return f'"{wire.target.id}" ({wire.target.spec.type}) cannot use tools. Wire them to an agent node.'
     if types.is_data(wire.gives) and target.takes_data:
         return "Wire a node that gives what the port takes, or convert the value with an expression or a transform."
     return "Tools, callbacks and links go only to the ports made for them, and those take no data."

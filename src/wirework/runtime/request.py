@@ -6,6 +6,7 @@ from typing import Any
 from wirework.core import limits
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
+from wirework.core.textfiles import size_text
 from wirework.core.values import text_of, utf8_size_exceeds
 from wirework.engine.storage import Answering, Request
 from wirework.models.catalog import reference_fault
@@ -60,7 +61,8 @@ def make_answer(question: str | None, approved: bool, value: Any = NO_VALUE, com
 
 def _check_whole(what: str, text: str) -> None:
     if utf8_size_exceeds(text, limits.REQUEST_BYTES):
-        raise RequestError("limit-exceeded", f"The {what} is larger than {limits.REQUEST_BYTES // limits.MB} MB.")
+        size = size_text(limits.REQUEST_BYTES)
+        raise RequestError("limit-exceeded", f"The {what} is larger than {size}. Send less, or send it in parts.")
     _check_unicode(what, text)
 
 
