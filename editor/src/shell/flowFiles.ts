@@ -40,7 +40,7 @@ export function deleteFlow(flow: string): Promise<void> {
 }
 
 function warnOfCallers(flow: string, callers: string[]): void {
-  if (callers.length > 0) toast(`"${flow}" is still called by: ${callers.join(", ")}.`);
+  if (callers.length > 0) toast(`"${flow}" is gone, but these flows still call it: ${callers.join(", ")}.`);
 }
 
 /** The server keeps the file that it replaces as a version, and the tab's edits become one first. */

@@ -9,6 +9,7 @@ from wirework.core.textfiles import TextError, decode_text
 from wirework.core.values import json_text
 from wirework.editing import flow_tests_files as tests
 from wirework.editing.analysis import Drawing, drawing_of
+from wirework.editing.callers import with_calls_moved
 from wirework.editing.disk import ChangedMeanwhile, create_file, encoded_like, explained, move_file, replace_file
 from wirework.editing.examples import BLANK, example_tests, prepare_example
 from wirework.editing.flow_file import FlowFile, real_place
@@ -111,6 +112,15 @@ class Files:
             with explained(f"{file} was renamed, but its tests did not follow"):
                 tests.move_beside(companions, self._root / new_file)
             return self.open(project, new_flow)
+
+    def redirect(self, project: Project, caller: str, file: str, new_file: str) -> str | None:
+        """Has a flow call `new_file` in place of `file`. Gives the caller's file, or None if it was not changed."""
+        with self._lock, contextlib.suppress(RequestError, ChangedMeanwhile):
+            now = self.read(project, caller)
+            graph = _graph_in(_state_of(project, caller, now), f"{now.file} was left as it is")
+            if self._save(project, caller, now, with_calls_moved(graph, file, new_file, project.registry))[1]:
+                return now.file
+        return None
 
     def delete(self, project: Project, flow: str) -> str:
         """Gives the file that it was in. Of a link, only the link goes."""

@@ -24,7 +24,7 @@ class FlowSummary(Shape):
     description: str | None
     errors: int
     named_by: list[str]
-    """The flows that call this one, and would break if it were renamed or deleted."""
+    """The flows that call this one, and would break if it were deleted."""
 
 
 class ProjectProblem(Shape):

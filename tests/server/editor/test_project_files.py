@@ -120,6 +120,7 @@ def test_renaming_and_deleting_name_the_callers_and_can_be_taken_back(server, pr
     project.chain(
         {"id": "call", "type": "subflow", "data": {"flow": "./parts/inner.flow.yaml"}}, name="outer.flow.yaml"
     )
+    outer = (project.folder / "outer.flow.yaml").read_text()
     assert listed(server)["inner"]["named_by"] == ["outer"]
     tab = Tab(server, "inner")
     assert ok(server.client.delete(tab.url)) == {"named_by": ["outer"]}
@@ -128,10 +129,25 @@ def test_renaming_and_deleting_name_the_callers_and_can_be_taken_back(server, pr
     assert tab.restore()["file"] == "parts/inner.flow.yaml"
 
     renamed = ok(server.client.post(f"{tab.url}/rename", json={"name": "Inner"}))
-    assert (renamed["file"], renamed["named_by"]) == ("parts/Inner.flow.yaml", ["outer"])
+    assert (renamed["file"], renamed["named_by"]) == ("parts/Inner.flow.yaml", [])
+    assert (project.folder / "outer.flow.yaml").read_text() == outer.replace("./parts/inner.", "./parts/Inner.")
+    assert server.run("outer", message="hi")["reply"] == "hello"
     assert [path.name for path in (project.folder / "parts").iterdir()] == ["Inner.flow.yaml"]
     assert Tab(server, "Inner").versions() == [("deleted", TEXT)]
     assert server.run("Inner", message="hi")["reply"] == "hello"
+
+
+def test_a_rename_keeps_a_callers_text_and_names_one_that_it_cannot_change(server, project):
+    project.write("parts/inner.flow.yaml", TEXT)
+    (project.folder / "link").symlink_to("parts")
+    caller = (
+        "nodes:  # mine\n- {id: start, type: user_input}\n- {id: call, type: subflow, data: {flow: 'PATH'}}\n"
+        "- {id: why, type: note, data: {text: parts/inner.flow.yaml}}\nedges: [start -> call]\n"
+    )
+    project.write("direct.flow.yaml", caller.replace("PATH", "parts/inner.flow.yaml"))
+    project.write("linked.flow.yaml", caller.replace("PATH", "link/inner.flow.yaml"))
+    assert ok(server.client.post(f"{Tab(server, 'inner').url}/rename", json={"name": "a b"}))["named_by"] == ["linked"]
+    assert (project.folder / "direct.flow.yaml").read_text() == caller.replace("PATH", "parts/a b.flow.yaml")
 
 
 def test_two_files_of_one_name_are_told_apart_by_renaming(server, project):

@@ -38,6 +38,8 @@ export function NameDialog({ request }: { request: NameRequest }) {
   const { title, verb, suggestion, act } = formFor(request);
   const [typed, setTyped] = useState(suggestion);
   const name = typed.trim();
+  const renamed = request.kind === "rename" ? request.flow : null;
+  const callers = useProject((project) => project.flows.find((flow) => flow.name === renamed)?.named_by);
   const isSame = request.kind === "rename" && name === request.flow;
   return (
     <Dialog title={title} onClose={closeDialog} className="w-105">
@@ -53,8 +55,9 @@ export function NameDialog({ request }: { request: NameRequest }) {
         </label>
         <p className="text-soft">
           It names the file, and the flow in the API.
-          {request.kind === "rename" && " Whatever calls the flow by its old name must be changed too."}
+          {request.kind === "rename" && " Programs that call it by its old name must be changed too."}
         </p>
+        {callers && callers.length > 0 && <p>These flows call it, and will follow: {callers.join(", ")}.</p>}
       </ActionForm>
     </Dialog>
   );

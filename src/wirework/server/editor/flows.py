@@ -37,7 +37,7 @@ class RenameFlowRequest(Shape):
 
 class RenamedFlow(FlowState):
     named_by: list[str]
-    """The flows that still call it by its old name."""
+    """The flows that still call it by its old name, since they could not be changed."""
 
 
 class DeletedFlow(Shape):
@@ -95,8 +95,12 @@ def flow_routes(service: Service) -> APIRouter:
     async def rename_flow(flow: str, body: RenameFlowRequest) -> RenamedFlow:
         before = await summary_of(flow)
         state = await to_thread(files.rename, service.project, flow, body.name)
-        await service.reload([state.file])
-        return RenamedFlow(**dict(state), named_by=before.named_by if before and state.name != flow else [])
+        changed: dict[str, str | None] = {}
+        if before and state.name != flow:
+            for caller in before.named_by:
+                changed[caller] = await to_thread(files.redirect, service.project, caller, before.file, state.file)
+        await service.reload([state.file, *filter(None, changed.values())])
+        return RenamedFlow(**dict(state), named_by=[caller for caller, file in changed.items() if file is None])
 
     router.include_router(_text_routes(service, files))
     return router
