@@ -1,5 +1,5 @@
 /** What went wrong with a turn, and what can be done about it. */
-import { Play, Plug } from "lucide-react";
+import { KeyRound, Play, Plug } from "lucide-react";
 import type { ReactNode } from "react";
 import { jumpTo } from "../canvas/camera";
 import { useFlow } from "../flow/store";
@@ -37,11 +37,13 @@ export function Failure({ run }: { run: Run }) {
     return <Notice actions={resuming}>{error?.message ?? "The run was interrupted. What it had done is kept."}</Notice>;
   }
   const lacksModel = error.code === "missing-model";
+  const needsProvider = lacksModel || (error.code !== "missing-secret" && /_API_KEY\b/.test(error.message));
+  const needsSecret = error.code === "missing-secret" || /\b(SMTP_URL|SMTP_FROM|SLACK_BOT_TOKEN)\b/.test(error.message);
   const actions = (
     <>
-      {(lacksModel || /_API_KEY\b/.test(error.message)) && (
-        <Button look="primary" icon={Plug} onClick={() => openSettings()}>
-          Connect a model
+      {(needsProvider || needsSecret) && (
+        <Button look="primary" icon={needsProvider ? Plug : KeyRound} onClick={() => openSettings()}>
+          {needsProvider ? "Connect a model" : "Set secrets"}
         </Button>
       )}
       <RetryButton run={run} path={error.node} />

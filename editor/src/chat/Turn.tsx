@@ -95,9 +95,9 @@ function Footer({ run, atWork }: { run: Run; atWork: string | undefined }) {
       ];
   const link = "ml-1.5 shrink-0 hover:text-ink hover:underline";
   return (
-    <footer className="flex items-center gap-1.5 text-[11.5px] text-soft">
+    <footer className="flex flex-wrap items-center justify-end gap-x-1.5 text-[11.5px] text-soft">
       <StatusIcon status={run.status} />
-      <span className="flex-1 truncate tabular-nums" title={spendingInFull(usage)}>
+      <span className="max-w-[90%] grow truncate tabular-nums" title={spendingInFull(usage)}>
         {parts.join(" · ")}
       </span>
       {(run.status === "paused" || run.status === "interrupted" || (isOpen && isLive(run))) && (

@@ -10,8 +10,14 @@ import { useChange } from "./useChange";
 type Secret = Schemas["SecretState"];
 
 const PLACEHOLDERS = { file: "Set in .env", environment: "Set in the environment" };
+/** What the Email and Slack nodes read. */
+const HINTS = new Map([
+  ["SMTP_URL", "The mail server, as smtp://user:password@host:587 or smtps://…"],
+  ["SMTP_FROM", "The sender of emails, as support@example.com"],
+  ["SLACK_BOT_TOKEN", "The Slack app's bot token, which starts with xoxb-"],
+]);
 
-/** Nothing, for a flow that names no secret. */
+/** Nothing, for a flow that needs no secret. */
 export function FlowSecrets({ flow }: { flow: string }) {
   const [secrets, setSecrets] = useState<Secret[]>([]);
   const [failure, setFailure] = useState<string | null>(null);
@@ -38,6 +44,7 @@ function SecretRow({ secret: { name, source } }: { secret: Secret }) {
   const id = useId();
   const [value, setValue] = useState("");
   const change = useChange();
+  const hint = HINTS.get(name);
   async function save(event: FormEvent) {
     event.preventDefault();
     if (await change.send(api.PUT("/api/editor/settings/secret", { body: { name, value } }))) setValue("");
@@ -51,7 +58,8 @@ function SecretRow({ secret: { name, source } }: { secret: Secret }) {
         </label>
         <input
           id={id}
-          type="password"
+          type={name === "SMTP_FROM" ? "text" : "password"}
+          aria-describedby={hint && `${id}-hint`}
           autoComplete="off"
           className="control h-7.5 flex-1"
           placeholder={source ? PLACEHOLDERS[source] : "Not set"}
@@ -69,6 +77,11 @@ function SecretRow({ secret: { name, source } }: { secret: Secret }) {
           {source ? "Replace" : "Save"}
         </Button>
       </form>
+      {hint && (
+        <p id={`${id}-hint`} className="-mt-1 ml-50 text-soft text-xs">
+          {hint}
+        </p>
+      )}
       <Told {...change.outcome} />
     </>
   );

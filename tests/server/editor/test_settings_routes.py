@@ -30,3 +30,20 @@ def test_no_secret_comes_back_and_refusals_are_clear(tmp_path):
     lab = answers[3].json()["providers"][-1]
     assert (lab["base_url"], lab["key"]) == ("http://127.0.0.1:1/v1", {"name": "LAB_API_KEY", "source": "file"})
     assert ".env:1" in answers[-1].text
+
+
+def test_the_variables_of_actions_are_offered_unless_a_field_takes_their_place(tmp_path):
+    with Scratch(tmp_path) as scratch:
+        scratch.chain({"id": "mail", "type": "email"}, name="mail.flow.yaml")
+        scratch.chain(
+            {"id": "call", "type": "subflow", "data": {"flow": "mail.flow.yaml"}}, {"id": "post", "type": "slack"}
+        )
+        scratch.chain(
+            {"id": "mail", "type": "email", "data": {"from": "me@example.com"}},
+            {"id": "post", "type": "slack", "data": {"webhook_url": "{{ secrets.HOOK }}"}},
+            name="own.flow.yaml",
+        )
+        with editor_server(scratch) as server:
+            offered = [server.client.get(f"/api/editor/flows/{flow}/secrets").json() for flow in ("main", "own")]
+    names = [[secret["name"] for secret in secrets] for secrets in offered]
+    assert names == [["SLACK_BOT_TOKEN", "SMTP_FROM", "SMTP_URL"], ["HOOK", "SMTP_URL"]]

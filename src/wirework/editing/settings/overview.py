@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from wirework.core.errors import NodeError
+from wirework.core.reading.documents import Reading
 from wirework.editing.graph import Shape
 from wirework.models.endpoints import BUILT_IN, Endpoint, find_endpoint
 from wirework.runtime.project import Project
@@ -14,6 +15,11 @@ from wirework.sdk.services import ProviderSettings, Settings
 
 LOCAL = "local"
 _TITLES = {"openai": "OpenAI", "anthropic": "Anthropic", "google": "Google", "ollama": "Ollama"}
+_ACTION_VARIABLES: dict[str, dict[str, tuple[str, ...]]] = {
+    "email": {"SMTP_URL": (), "SMTP_FROM": ("from",)},
+    "slack": {"SLACK_BOT_TOKEN": ("token", "webhook_url")},
+}
+"""What a type of node reads without naming it, and the fields that take the place of each."""
 
 
 class SecretState(Shape):
@@ -59,7 +65,7 @@ class _Lookups:
 
 
 class _SecretNoter(Project):
-    """The same project, which notes each secret that the compiler asks about."""
+    """The same project, which notes each secret that the compiler asks about, and those that actions read."""
 
     def __init__(self, project: Project) -> None:
         vars(self).update(vars(project))
@@ -69,6 +75,21 @@ class _SecretNoter(Project):
         self.asked.add(name)
         return super().has_secret(name)
 
+    def read(self, path: Path) -> Reading:
+        return self._noted(super().read(path))
+
+    def read_flow(self, located: str) -> Reading:
+        return self._noted(super().read_flow(located))
+
+    def _noted(self, reading: Reading) -> Reading:
+        if document := reading[0]:
+            wired = {(edge.target, edge.target_port) for edge in document.edges}
+            for node in document.nodes:
+                for name, fields in _ACTION_VARIABLES.get(node.type, {}).items():
+                    if all(node.data.get(field) is None and (node.id, field) not in wired for field in fields):
+                        self.asked.add(name)
+        return reading
+
 
 def overview_of(project: Project) -> SettingsOverview:
     own = (name for name in project.settings.providers if name not in (*BUILT_IN, "gemini", LOCAL))
@@ -77,7 +98,7 @@ def overview_of(project: Project) -> SettingsOverview:
 
 
 def secrets_of(project: Project, flow: Path) -> list[SecretState]:
-    """Those that the flow names, and the flows that it calls."""
+    """Those that the flow needs, with the flows that it calls."""
     noter = _SecretNoter(project)
     noter.check(flow)
     return [_secret(project, name) for name in sorted(noter.asked)]
