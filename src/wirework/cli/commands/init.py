@@ -13,7 +13,7 @@ from wirework.cli.terminal import Terminal, terminal
 
 
 def init(
-    directory: Annotated[str, typer.Argument(metavar="DIR", help="Where to make it.", show_default=False)] = ".",
+    directory: Annotated[str, typer.Argument(metavar="DIR", help="Where to make it.")] = ".",
 ) -> int:
     """Make a starter project. No file is overwritten."""
     out = terminal()
@@ -23,6 +23,7 @@ def init(
     make_starter(out, folder)
     out.say("\nNext:  ", (f"wirework chat {shlex.quote(str(folder / starter.FLOW_FILE))}", "bold"))
     out.say(f"Ask:   {starter.FIRST_QUESTION}")
+    out.say("Draw:  ", (shlex.join(["wirework", "edit", str(folder)]), "bold"))
     out.say("Test:  ", (f"wirework test {shlex.quote(str(folder / starter.TEST_FILE))}", "bold"))
     return status.DONE
 

@@ -10,7 +10,7 @@ from wirework.cli.terminal import OutputLost, terminal
 
 
 def mcp(folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's folder.")] = ".") -> int:
-    """Offer a project's flows as MCP tools, on standard input and output."""
+    """Offer a project's flows as MCP tools. It speaks on standard input and output."""
     out = terminal()
     import asyncio
 

@@ -22,7 +22,7 @@ def prune(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask before deleting everything.")] = False,
     project: ProjectFolder = None,
 ) -> int:
-    """Delete runs and memory for good: all, or those of a user or a session."""
+    """Delete runs and memory for good. Without --user or --session, all of them."""
     out = terminal()
     import asyncio
 

@@ -5,7 +5,7 @@ from wirework.cli.terminal import terminal
 
 
 def resume(run: RunId, project: ProjectFolder = None, as_json: AsJson = False) -> int:
-    """Go on with a run that failed or was interrupted, reusing all that it had done."""
+    """Go on with a run that failed or was interrupted. All that it had done is reused."""
     out = terminal()
     from wirework.cli.display import TurnDisplay
     from wirework.cli.projects import find_project, runs_holding

@@ -23,7 +23,13 @@ def runs(
     state: Annotated[Status | None, typer.Option("--status", help="List only the runs in this state.")] = None,
     limit: Annotated[
         int | None,
-        typer.Option("--limit", metavar="N", min=1, max=2**31, help=f"List N at most. The table has {_TABLE_ROWS}."),
+        typer.Option(
+            "--limit",
+            metavar="N",
+            min=1,
+            max=2**31,
+            help=f"List N at most. By default {_TABLE_ROWS}, or all with --json.",
+        ),
     ] = None,
     project: ProjectFolder = None,
     as_json: AsJson = False,

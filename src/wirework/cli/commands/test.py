@@ -12,16 +12,19 @@ from wirework.cli.terminal import terminal
 def test(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PATH...]", help="Test files, flows, or folders to search. By default, this folder."),
+        typer.Argument(metavar="PATH", help="Test files, flows, or folders to search. By default, this folder."),
     ] = None,
     words: Annotated[
         list[str] | None, typer.Option("-k", metavar="TEXT", help="Run only the cases whose name or file has this.")
     ] = None,
-    record: Annotated[bool, typer.Option("--record", help="Call the real model and tools, and save it all.")] = False,
+    record: Annotated[
+        bool, typer.Option("--record", help="Call the real model and tools, and record their answers for later runs.")
+    ] = False,
     model: Model = None,
     send: Annotated[bool, typer.Option("--send", help="Really send mail, Slack and HTTP writes.")] = False,
     timeout: Annotated[
-        float | None, typer.Option("--timeout", metavar="SECONDS", help="For a case that sets none. [default: 60]")
+        float | None,
+        typer.Option("--timeout", metavar="SECONDS", help="The time limit of a case that sets none.  [default: 60]"),
     ] = None,
     junit: Annotated[str | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML.")] = None,
 ) -> int:
