@@ -25,15 +25,25 @@ def address_of(url: str) -> Path | URL:
         raise StoreError(f"The store's address is no database URL. {_REMEDY}") from None
     kind = parsed.get_backend_name()
     if kind in ("postgresql", "postgres"):
-        if "@" in f"{parsed.host}{parsed.database}":
-            # What was read as the host is a part of the password, so no error may quote it.
-            raise StoreError('The store\'s address has more than one "@". In a password, write it as %40.')
+        _check_password(url, parsed)
         return parsed.set(drivername="postgresql+psycopg")
     if kind != "sqlite":
         raise StoreError(f'The store cannot be a "{kind}" database. {_REMEDY}')
     if parsed.database in (None, "", ":memory:"):
         raise StoreError(f"The store's address names no file. {_REMEDY}")
     return Path(parsed.database).expanduser().resolve()
+
+
+def _check_password(url: str, parsed: URL) -> None:
+    """Errors quote the host and the database, so no part of a password may have been read as one of those."""
+    from_password_on = url.partition("://")[2].partition(":")[2]
+    if from_password_on.count("@") > 1 or "@" in f"{parsed.host}{parsed.database}":
+        raise StoreError('The store\'s address has more than one "@". In a password, write it as %40.')
+    if "password=" in f"{parsed.host} {parsed.database} {parsed.password}":
+        raise StoreError(f'The store\'s address has its password out of place, or an "@" not written %40. {_REMEDY}')
+    if "%00" in url:
+        # libpq would drop all that follows it, and connect to its default port.
+        raise StoreError('The store\'s address has "%00". In a password, write "%" as %25.')
 
 
 def open_database(url: str) -> Database:
@@ -46,4 +56,7 @@ def open_database(url: str) -> Database:
         raise StoreError(
             'PostgreSQL needs an extra. In Wirework\'s folder, run: pip install ".[distributed]"'
         ) from None
-    return Postgres(address)
+    try:
+        return Postgres(address)
+    except ArgumentError:
+        raise StoreError(f'The store\'s address has a wrong option after its "?". {_REMEDY}') from None
