@@ -1,14 +1,18 @@
 """Servers, PostgreSQL and Temporal going away."""
 
+import asyncio
 import contextlib
 import signal
 
+import psycopg
 import pytest
+from temporalio.client import Client
 
 from backends import Postgres, Temporal
 from support.machines import Machines
 from support.obedient_server import RUNS, refusal
 from support.programs import require
+from support.served import eventually
 
 
 @pytest.fixture
@@ -53,6 +57,27 @@ def test_postgres_going_away_loses_no_accepted_run(own):
     assert [server.wait_for(run_id, "completed")["reply"] for run_id in (sending, idle)] == ["a,a", "b,b"]
     assert sorted(own.notes("send")) == ["a", "b"]
     assert server.run(message="pay:after")["reply"] == "after"
+
+
+def test_a_session_keeps_its_order_when_temporal_has_forgotten_its_turns(machines, temporal):
+    killed, server = machines.worker(is_awaited=False), machines.server()
+    for message in ("wait:a pay:a", "pay:b"):
+        server.run(message=message, session="s", wait=False)
+    machines.until_waiting("a")
+    killed.stop(signal.SIGKILL)
+    with psycopg.connect(machines.env["WIREWORK_STORE"], autocommit=True) as store:
+        eventually(lambda: not store.execute("SELECT 1 FROM wirework_runs WHERE dispatched IS NULL").fetchall())
+        (key,) = store.execute("SELECT session_key FROM wirework_runs").fetchone()
+        line = f"wirework-{store.info.dbname}/session/{key}"
+
+    async def forget():
+        await (await Client.connect(temporal.address)).get_workflow_handle(line).terminate()
+
+    asyncio.run(forget())
+    machines.note("go", "a")
+    machines.worker(is_awaited=False)
+    assert server.run(message="pay:c", session="s")["status"] == "completed"
+    assert machines.notes("pay") == ["a", "b", "c"]
 
 
 def test_temporal_going_away_loses_no_accepted_run(own):

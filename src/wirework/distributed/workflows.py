@@ -33,7 +33,7 @@ class Line:
     @workflow.init
     def __init__(self, waiting: list[Turn]) -> None:
         self._turns = waiting
-        self._playing: workflow.ActivityHandle[None] | None = None
+        self._playing: workflow.ActivityHandle[Turn | None] | None = None
 
     @workflow.signal
     def add(self, turns: list[Turn]) -> None:
@@ -49,25 +49,29 @@ class Line:
         for _ in range(_ROUNDS_IN_A_HISTORY):
             if not self._turns:
                 return
-            await self._play(self._turns[0])
-            del self._turns[0]
+            earlier = await self._play(self._turns[0])
+            self._turns = [earlier, *(turn for turn in self._turns if turn != earlier)] if earlier else self._turns[1:]
         workflow.continue_as_new(self._turns)
 
-    async def _play(self, turn: Turn) -> None:
+    async def _play(self, turn: Turn) -> Turn | None:
+        """It gives a turn that must be played first, which happens only if Temporal has forgotten that one."""
+        earlier = None
         self._playing = workflow.start_activity(
             PLAY,
             turn,
+            result_type=Turn | None,  # type: ignore[arg-type]
             start_to_close_timeout=timedelta(days=365),
             heartbeat_timeout=SILENCE,
             retry_policy=_SOON,
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
         try:
-            await self._playing
+            earlier = await self._playing
         except (ActivityError, asyncio.CancelledError):
             # It was cancelled while its worker was dead, so nobody has recorded that.
             await workflow.execute_activity(CLOSE, turn, start_to_close_timeout=SILENCE * 2, retry_policy=_SOON)
         self._playing = None
+        return earlier
 
 
 @dataclass(frozen=True)

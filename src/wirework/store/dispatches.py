@@ -32,6 +32,9 @@ _IS_FOR_WORKERS: tuple[ColumnElement[bool], ...] = (
     runs.c.status.in_(HELD),
     or_(runs.c.holder.is_(None), runs.c.holder.startswith(WORKER)),
 )
+_DISPATCHES = select(runs.c.id, runs.c.fence // ATTEMPTS, runs.c.session_key).where(*_IS_FOR_WORKERS)
+# A claim gives a run a new ticket, but one that has begun keeps its place.
+_PLACE_IN_LINE = runs.c.fence % ATTEMPTS == 0, runs.c.ticket, runs.c.started
 
 
 class Dispatch(NamedTuple):
@@ -46,6 +49,10 @@ class Full(Exception):
 
 class Outranked(Exception):
     """The run is held by this attempt's equal or better."""
+
+
+class GivenUp(Exception):
+    """The run has been taken over too often, and is now interrupted."""
 
 
 class Dispatches:
@@ -84,8 +91,7 @@ class Dispatches:
     async def unsent(self) -> list[Dispatch]:
         """Those that Temporal may not know of, each session's in their order."""
         is_due = or_(runs.c.dispatched.is_(None), runs.c.dispatched < time.time() - REMINDER_SECONDS)
-        wanted = select(runs.c.id, runs.c.fence // ATTEMPTS, runs.c.session_key).where(is_due, *_IS_FOR_WORKERS)
-        ordered = wanted.order_by(runs.c.holder.is_(None), runs.c.ticket, runs.c.started).limit(_AT_ONCE)
+        ordered = _DISPATCHES.where(is_due).order_by(*_PLACE_IN_LINE).limit(_AT_ONCE)
         return await self._store.query(lambda connection: [Dispatch(*row) for row in connection.execute(ordered)])
 
     async def mark_sent(self, sent: Sequence[Dispatch]) -> None:
@@ -98,15 +104,26 @@ class Dispatches:
         run, _ = await self._store.query(lambda connection: find_run(connection, self._store.presence, run_id))
         return Dispatch(run_id, run["fence"] // ATTEMPTS, run["session_key"])
 
-    async def is_open(self, run_id: str, number: int) -> bool:
-        return await self._store.query(lambda c: c.execute(_open(run_id, number)).first() is not None)
+    async def next_in_line(self, run_id: str, number: int) -> Dispatch | None:
+        """This dispatch, or one that its session must play first. None if this one has ended."""
+
+        def find(connection: Connection) -> Dispatch | None:
+            self._check_revision(connection)
+            run = connection.execute(_open(run_id, number)).mappings().first()
+            if run is None or run["session_key"] is None:
+                return None if run is None else Dispatch(run_id, number, None)
+            line = _DISPATCHES.where(runs.c.session_key == run["session_key"])
+            return Dispatch(*connection.execute(line.order_by(*_PLACE_IN_LINE).limit(1)).one())
+
+        return await self._store.query(find)
 
     async def claim(self, run_id: str, number: int, attempt: int, secrets: Secrets) -> Holding | None:
-        """None if there is nothing to play. Raises `Outranked`, and `RunRefused` if a secret of the run is not set."""
+        """None if there is nothing to play. Raises `Outranked`, `GivenUp`, and `RunRefused` for a missing secret."""
+        is_given_up = False
 
         def claim(connection: Connection) -> claims.Claim | None:
-            # A newer version may have migrated the database since this one opened it.
-            self._store.database.check_revision(connection.scalar(text(READ_REVISION)))
+            nonlocal is_given_up
+            self._check_revision(connection)
             run = connection.execute(_open(run_id, number).with_for_update()).mappings().first()
             if run is None:
                 return None
@@ -116,11 +133,20 @@ class Dispatches:
             takeovers = run["restarts"] + (run["fence"] % ATTEMPTS > 0)
             if run["cancel_wanted"] or takeovers > MOST_TAKEOVERS:
                 _close(connection, run)
+                is_given_up = not run["cancel_wanted"]
                 return None
             changes = {"restarts": takeovers, "dispatched": time.time()}
             return claims.claim(connection, run, self._store.presence, secrets, fence, **changes)
 
-        return await self._store.hold(run_id, claim, secrets)
+        held = await self._store.hold(run_id, claim, secrets)
+        if is_given_up:
+            raise GivenUp
+        return held
+
+    async def excuse(self, run_id: str, fence: int) -> None:
+        """Its worker was told to stop, which is no fault of the run, so the takeover that follows does not count."""
+        excusing = update(runs).where(runs.c.id == run_id, runs.c.fence == fence).values(restarts=runs.c.restarts - 1)
+        await self._store.query(lambda connection: connection.execute(excusing), writes=True)
 
     async def close(self, run_id: str, number: int) -> None:
         """End a dispatch that no worker will go on with."""
@@ -140,6 +166,10 @@ class Dispatches:
             return rows.stored_run(run, status, entries), run["fence"]
 
         return await self._store.query(read)
+
+    def _check_revision(self, connection: Connection) -> None:
+        """A newer version may have migrated the database since this one opened it."""
+        self._store.database.check_revision(connection.scalar(text(READ_REVISION)))
 
 
 def _open(run_id: str, number: int) -> Select[*tuple[Any, ...]]:

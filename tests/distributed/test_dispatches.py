@@ -1,0 +1,63 @@
+"""The store's side of handing a run to workers."""
+
+import pytest
+
+from support.stored_runs import obeying, status_of
+from wirework.core.errors import StoreError
+from wirework.engine.storage import Admission
+from wirework.runtime import stores
+from wirework.store.addresses import address_of, open_database
+from wirework.store.dispatches import MOST_TAKEOVERS, Dispatches, GivenUp
+
+
+@pytest.fixture
+def flow(postgres):
+    url = postgres.new_database()
+    stores.store_at(url).presence.become_worker()
+    yield obeying(url)
+    stores._open.pop(next(key for key in stores._open if key[1] == address_of(url))).close()
+
+
+async def test_a_run_is_given_up_after_five_takeovers_and_a_drain_is_none(flow):
+    runs = flow._runs
+    dispatches = Dispatches(runs.store)
+    info, secrets = runs.new_run(flow._loaded, runs.request("pay:a"), None)
+    await dispatches.admit(info, secrets, Admission(True), 10)
+
+    async def cut_off(attempt):
+        held = await dispatches.claim(info.run_id, 1, attempt, secrets)
+        active = runs.play(flow._loaded.plan, held, secrets)
+        active.interrupt()
+        await active.task
+        return held.fence
+
+    for attempt in range(1, 11):
+        await dispatches.excuse(info.run_id, await cut_off(attempt))
+    for attempt in range(11, 12 + MOST_TAKEOVERS):
+        await cut_off(attempt)
+    assert await status_of(flow, info.run_id) == "queued"
+    with pytest.raises(GivenUp):
+        await cut_off(99)
+    assert await status_of(flow, info.run_id) == "interrupted"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "user:a@hidden@127.0.0.1:1/db",
+        "user:a@hidden?b@127.0.0.1:1/db",
+        "user:a@hidden/b?c@127.0.0.1:1/db",
+        "user:hidden%00@127.0.0.1:1/db",
+        "127.0.0.1:1/db&password=hidden",
+        "127.0.0.1:1/db?password=a@hidden",
+    ],
+)
+def test_a_password_that_could_be_misread_is_refused_and_not_quoted(rest):
+    with pytest.raises(StoreError, match="The store's address") as refused:
+        address_of(f"postgresql://{rest}")
+    assert "hidden" not in str(refused.value)
+
+
+def test_a_wrong_option_of_the_address_is_refused():
+    with pytest.raises(StoreError, match="wrong option"):
+        open_database("postgresql://user:hidden@127.0.0.1:1/db?port=abc")
