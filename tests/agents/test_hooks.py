@@ -94,6 +94,7 @@ def test_changes_to_the_request_count_for_that_call_alone(model, agent):
     sent = [(ask.system, ask.users, ask.body["temperature"], ask.model) for ask in model.asks]
     assert sent == [("Base.\n\nMore.", ["hi!"], 0.5, "other")] * 2
     assert "config.top_k" in logs(result)[0]
+    assert result.nodes["a"]["outputs"]["response"]["metadata"]["model"] == "other"
 
 
 @pytest.mark.parametrize("reference", MODELS)

@@ -27,6 +27,8 @@ LABELS = [
         ('{"label": "Billing", "reason": "c"}', "billing"),
         ('```json\n{"category": "billing", "confidence": 0.9}\n```', "billing"),
         ('{"topic": "billing."}', "billing"),
+        ('{"route": "billing", "reason": "c"}', "billing"),
+        ('{"choice": "billing", "confidence": 0.9}', "billing"),
         ("tech  support", "Tech Support"),
         ("not\\_billing", "not_billing"),
         ("C.", "c"),

@@ -119,3 +119,12 @@ def test_clusters_are_checked_before_they_run(model, agent, tmp_path):
     assert codes(flow("start -> a; t -> a; b.agent -> t.agent", a=agent(), b=agent(), t=both)) == ["bad-value"]
     assert codes(flow(f"{WIRES}; t -> a", a=agent(), b=agent(name="t"), t=both)) == ["duplicate-tool"]
     assert codes(flow("start -> a", a=agent(before_tool_callback="def callback(:"))) == ["bad-code"]
+
+
+def test_a_sub_agent_may_hear_the_conversation(model, agent):
+    model.script = lambda ask: ASK_B(ask) if ask.tools else "done"
+    loaded = cluster(WIRES, a=agent(), b=agent(memory="conversation"))
+    loaded.run("one", session="s")
+    loaded.run("two", session="s")
+    loaded.run("three", history=EARLIER)
+    assert [ask.users for ask in model.asks if not ask.tools] == [["work"], ["one", "work"], ["old", "work"]]

@@ -6,6 +6,7 @@ import pytest
 import wirework
 from support.clusters import AMOUNT, Giver, calling, cluster, of_type, streamed
 from support.clusters import agent as agent
+from support.flows import node
 from support.model_flows import model as model
 from support.model_server import MODELS, Reply, in_turn
 from wirework.core.errors import NodeError
@@ -113,3 +114,19 @@ def test_text_cannot_be_wired_to_tools(agent):
     with pytest.raises(wirework.FlowError) as caught:
         cluster("start -> a; start -> a.tools", a=agent())
     assert [problem.code for problem in caught.value.problems] == ["incompatible-ports"]
+
+
+def test_a_python_tools_failure_names_the_tool_once(model, agent):
+    model.script = calling(("pay", {}))
+    reply = cluster("start -> a; t -> a", a=agent(), t=node("tool", code="def pay(): 1 / 0")).run("hi").reply
+    cause = "ZeroDivisionError: division by zero (at line 1 of the code: def pay(): 1 / 0)"
+    assert reply == f'got Tool error: "pay" of the node "t" failed: {cause}'
+
+
+def test_a_model_is_not_asked_for_adks_tool_context(model, agent):
+    def pay(amount: int, tool_context=None): ...
+
+    error = cluster("start -> a; t -> a", a=agent(), t=pay).run("hi").error
+    assert (error["code"], model.asks) == ("bad-code", []) and "cannot fill tool_context" in error["message"]
+    with pytest.raises(wirework.FlowError, match='cannot fill tool_context of "pay"'):
+        cluster("start -> a; t -> a", a=agent(), t=node("tool", code="def pay(*, tool_context): ..."))

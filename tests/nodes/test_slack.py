@@ -42,6 +42,7 @@ def test_a_second_node_answers_in_the_thread(slack):
         ("[a & b](https://example.com/?a=1&b=2)", "<https://example.com/?a=1&amp;b=2|a &amp; b>"),
         ("```py\na < **b**\n```", "```\na &lt; **b**\n```"),
         ("2*3*4 snake_case_name", "2*3*4 snake_case_name"),
+        ("__init__.py __call__() is __bold__.", "__init__.py __call__() is *bold*."),
         ("<!channel> <@U1> &lt;!here&gt;", "&lt;!channel&gt; &lt;@U1&gt; &amp;lt;!here&amp;gt;"),
         ("[all](!channel) [you](@U1)", "all (!channel) you (@U1)"),
     ],

@@ -96,7 +96,7 @@ async def test_docstring_styles(context, section, kept):
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("1 / 0", r'"f" of "kit" failed: ZeroDivisionError.*line 3 of the code'),
+        ("1 / 0", r"ZeroDivisionError.*line 3 of the code"),
         ("os._exit(3)", "exited with status 3"),
         ("return object()", "It ran, but its result is not JSON"),
     ],
@@ -126,7 +126,7 @@ async def test_a_worker_killed_from_outside_leaves_the_outcome_unknown(context):
     ],
 )
 async def test_code_that_cannot_be_described(context, code, said):
-    with pytest.raises(NodeError, match=f'"kit" cannot be loaded.*{said}'):
+    with pytest.raises(NodeError, match=f"cannot be loaded.*{said}"):
         await tools(context, code)
 
 

@@ -149,7 +149,7 @@ async def test_live_functions(context):
     [tool] = await source_of(blocking).list_tools(context)
     assert (tool.name, tool.description) == ("blocking", "Divide.")
     assert await tool.call({"day": "2024-01-01T00:00:00"}, context) == [2024, False]
-    with pytest.raises(NodeError, match=r'"blocking" of "kit" failed: ZeroDivisionError.*line \d+'):
+    with pytest.raises(NodeError, match=r"ZeroDivisionError.*line \d+"):
         await tool.call({"day": "2024-01-01T00:00:00", "by": 0}, context)
     [tool] = await source_of(functools.partial(waiting, 1)).list_tools(context)
     assert (tool.name, await tool.call({"b": 2}, context)) == ("waiting", 3)

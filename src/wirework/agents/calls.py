@@ -59,6 +59,7 @@ class ModelCalls:
         self._replies: list[ChatReply] = []
         self._refused: list[int] = []
         self._answered_at: str | None = None
+        self._answered_by: dict[str, str] = {}
 
     async def call_model(self, request: ChatRequest) -> ChatReply:
         return (await self.follow(ModelPlan(request)))[0]
@@ -83,7 +84,7 @@ class ModelCalls:
         if reply.truncated:
             self._context.log('The reply was cut off at the token limit. Raise "max_tokens", or ask for less.')
         self._replies.append(reply)
-        self._answered_at = stored["at"]
+        self._answered_at, self._answered_by = stored["at"], stored.get("by", {})
         return reply, "replaced" not in stored
 
     async def _obtain(self, plan: ModelPlan) -> dict[str, Any]:
@@ -103,7 +104,9 @@ class ModelCalls:
         self._context.add_usage(reply.usage.prompt_tokens, reply.usage.completion_tokens, reply.usage.cost)
         if reply.message.tool_calls and stream.has_sent:
             self._context.reset_stream()
-        return {"reply": reply.to_dict(), "at": self._now()}
+        stored = {"reply": reply.to_dict(), "at": self._now()}
+        # A callback may have chosen another model than the node's.
+        return {**stored, "by": {"provider": model.provider, "model": model.name}} if plan.model else stored
 
     def _now(self) -> str:
         """In a test the clock stands still, so that a prompt that quotes it can be replayed."""
@@ -131,6 +134,7 @@ class ModelCalls:
         return {
             "provider": self.model.provider,
             "model": self.model.name,
+            **self._answered_by,
             "executed_at": self._answered_at or self._now(),
             "usage": {
                 "prompt_tokens": sum(usage.prompt_tokens for usage in usages),

@@ -8,7 +8,7 @@ from typing import Any
 from wirework.agents.replies import data_of, unfenced
 from wirework.core.values import text_of
 
-_ANSWER_KEYS = ("label", "category", "class", "classification", "intent", "answer", "response")
+_ANSWER_KEYS = ("label", "category", "class", "classification", "intent", "route", "choice", "answer", "response")
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[_*#+.\[\]()-])")
 _PAIRED_MARKS = "*_`\"'"
 _DEEPEST_PAIRING = 8

@@ -3,7 +3,7 @@
 import ast
 from inspect import Parameter
 
-from wirework.agents.callbacks.checking import _parameters
+from wirework.agents.callbacks.checking import parameters_in
 from wirework.agents.callbacks.kinds import ARGUMENTS
 from wirework.agents.callbacks.parameters import WrongParameters, match
 from wirework.export import helpers
@@ -37,7 +37,7 @@ def add_callback(source: str, kind: str, node_id: str, wish: str, module: Module
 
 
 def _arguments(kind: str, function: Function) -> list[str] | None:
-    parameters = list(_parameters(function.args))
+    parameters = list(parameters_in(function.args))
     try:
         found = match(kind, parameters)
     except WrongParameters:  # A decorator may change them.

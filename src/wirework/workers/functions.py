@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from wirework.core.errors import NodeError
+from wirework.workers.adk_context import ADK_CONTEXT, ADK_CONTEXT_REMEDY
 
 _EMPTY = inspect.Parameter.empty
 
@@ -39,6 +40,8 @@ class TypedFunction:
             raise self._unusable(f"its signature cannot be read ({error})") from None
         if rest := next((each for each in parameters if each.kind is each.VAR_POSITIONAL), None):
             raise self._unusable(f"a model cannot fill *{rest.name}. Take a list instead")
+        if any(each.name == ADK_CONTEXT for each in parameters):
+            raise self._unusable(f"a model cannot fill {ADK_CONTEXT}. {ADK_CONTEXT_REMEDY}")
         # Fields are numbered, since a parameter may have a name that Pydantic keeps, such as `json` or `_id`.
         self._parameters = {f"p{n}": each for n, each in enumerate(parameters) if each.kind is not each.VAR_KEYWORD}
         config = pydantic.ConfigDict(extra="allow" if len(self._parameters) < len(parameters) else "forbid")

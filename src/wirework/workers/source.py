@@ -2,8 +2,10 @@
 
 import ast
 import warnings
+from collections.abc import Iterator
 
 from wirework.sdk.unit import FieldProblem
+from wirework.workers.adk_context import ADK_CONTEXT, ADK_CONTEXT_REMEDY
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -29,7 +31,7 @@ def check_main(field: str, source: str) -> FieldProblem | None:
     tree = parse(field, source)
     if isinstance(tree, FieldProblem):
         return tree
-    bindings = _bindings(tree, "main")
+    bindings = bindings_of(tree, "main")
     if not bindings:
         return FieldProblem(field, "The code defines no main. Add def main(input): and return the result.", "bad-code")
     main = bindings[-1]
@@ -48,12 +50,19 @@ def check_tools(field: str, source: str) -> list[FieldProblem]:
     if not functions:
         remedy = "Add one whose name does not start with _, such as def add(a: int, b: int):"
         return [FieldProblem(field, f"The code defines no public function. {remedy}", "bad-code")]
-    remedy = "Take a list instead, or start the function's name with _ if it is no tool."
     return [
-        FieldProblem(field, f'A model cannot fill *{rest.arg} of "{name}". {remedy}', "bad-code", function.lineno)
+        FieldProblem(field, f'A model cannot fill {parameter} of "{name}". {remedy}.', "bad-code", function.lineno)
         for name, function in functions.items()
-        if (rest := function.args.vararg) and not function.decorator_list
+        if not function.decorator_list
+        for parameter, remedy in _unfillable(function.args)
     ]
+
+
+def _unfillable(arguments: ast.arguments) -> Iterator[tuple[str, str]]:
+    if arguments.vararg:
+        yield f"*{arguments.vararg.arg}", "Take a list instead, or start the function's name with _ if it is no tool"
+    if any(each.arg == ADK_CONTEXT for each in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)):
+        yield ADK_CONTEXT, ADK_CONTEXT_REMEDY
 
 
 def public_names(source: str) -> list[str]:
@@ -74,7 +83,7 @@ def _public_functions(tree: ast.Module) -> dict[str, Function]:
     return found
 
 
-def _bindings(tree: ast.Module, name: str) -> list[ast.AST]:
+def bindings_of(tree: ast.Module, name: str) -> list[ast.AST]:
     """What gives the name a value at the top level, in the order written."""
     found: list[ast.AST] = []
     pending: list[ast.AST] = [tree]

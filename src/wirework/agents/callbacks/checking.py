@@ -7,7 +7,7 @@ from inspect import Parameter
 from wirework.agents.callbacks.kinds import plain_signature
 from wirework.agents.callbacks.parameters import WrongParameters, match
 from wirework.sdk.unit import FieldProblem
-from wirework.workers.source import Function, _bindings, parse
+from wirework.workers.source import Function, bindings_of, parse
 
 
 def check_code(field: str, source: str, kind: str | None) -> Iterator[FieldProblem]:
@@ -15,18 +15,18 @@ def check_code(field: str, source: str, kind: str | None) -> Iterator[FieldProbl
     tree = parse(field, source)
     if isinstance(tree, FieldProblem):
         yield tree
-    elif not (bindings := _bindings(tree, "callback")):
+    elif not (bindings := bindings_of(tree, "callback")):
         remedy = f"Add {plain_signature(kind)}" if kind else 'Add a function called "callback".'
         yield FieldProblem(field, f"The code defines no callback. {remedy}", "bad-code")
     # What a decorator, an assignment or an import makes of it is known only when it runs.
     elif kind and isinstance(function := bindings[-1], Function) and not function.decorator_list:
         try:
-            match(kind, list(_parameters(function.args)))
+            match(kind, list(parameters_in(function.args)))
         except WrongParameters as error:
             yield FieldProblem(field, str(error), "bad-code", function.lineno)
 
 
-def _parameters(arguments: ast.arguments) -> Iterator[Parameter]:
+def parameters_in(arguments: ast.arguments) -> Iterator[Parameter]:
     positional = [*arguments.posonlyargs, *arguments.args]
     defaults = [Parameter.empty] * (len(positional) - len(arguments.defaults)) + [None] * len(arguments.defaults)
     for argument, default in zip(positional, defaults, strict=True):

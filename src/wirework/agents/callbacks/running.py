@@ -6,15 +6,16 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from wirework.agents.callbacks.failures import describe_error, describe_wrong_result
-from wirework.agents.callbacks.loading import load_function
+from wirework.agents.bounds import backoff
+from wirework.agents.callbacks.loading import CODE_FILE, load_function
 from wirework.agents.callbacks.output import captured
 from wirework.agents.callbacks.parameters import WrongParameters, match
+from wirework.agents.callbacks.results import describe_wrong_result
 from wirework.core.errors import NodeError
-from wirework.engine.node_runner import FIRST_BACKOFF, LONGEST_BACKOFF
 from wirework.sdk.context import ClusterContext
 from wirework.sdk.services import Services
 from wirework.sdk.threads import in_daemon_thread
+from wirework.workers.tracebacks import describe_exception
 
 
 class _Loaded:
@@ -44,7 +45,7 @@ class Callback:
                 return await self._attempt(kind, context, arguments)
             except NodeError as error:
                 context.log(f"Trying again. {error}")
-                await asyncio.sleep(min(FIRST_BACKOFF * 2 ** min(attempt, 16), LONGEST_BACKOFF))
+                await asyncio.sleep(backoff(attempt))
         return await self._attempt(kind, context, arguments)
 
     async def _attempt(self, kind: str, context: ClusterContext, arguments: dict[str, Any]) -> Any:
@@ -60,7 +61,7 @@ class Callback:
             raise
         except BaseException as error:
             source = self.source if isinstance(self.source, str) else ""
-            reason = describe_error(error, source, context.services.root)
+            reason = f"raised {describe_exception(error, context.services.root, CODE_FILE, source)}"
         # The code may have caught a cancellation, or raised one of its own.
         if (task := asyncio.current_task()) is not None and task.cancelling():
             raise asyncio.CancelledError

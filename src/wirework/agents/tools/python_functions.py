@@ -50,5 +50,4 @@ class _LiveFunction:
             raise
         except (Exception, SystemExit) as error:
             failure = failure_of(error, context.node_id, context.services.root)
-            message = f'The tool "{typed.name}" of "{context.node_id}" failed: {failure.message}'
-            raise NodeError(failure.code, message) from None
+            raise NodeError(failure.code, failure.message) from None

@@ -50,7 +50,7 @@ class WorkerTools:
                 raise NodeError("bad-code", "It defines no public function.")
             return [self._tool(described[name]) for name in included(described, self.include)]
         except NodeError as error:
-            raise NodeError(error.code, f'The tools of "{context.node_id}" cannot be loaded: {error.message}') from None
+            raise NodeError(error.code, f"Its tools cannot be loaded: {error.message}") from None
 
     async def _listing(self, context: ClusterContext) -> _Listing:
         services = context.services
@@ -76,13 +76,10 @@ class WorkerTools:
         return Tool(**described, call=call, approval=self.approval, repeatable=self.repeatable)
 
     async def _call(self, name: str, arguments: dict[str, Any], context: ClusterContext) -> Any:
-        tool = f'The tool "{name}" of "{context.node_id}"'
         try:
             return await call_worker(context, "call_tool", name=name, values=arguments, **self.code)
         except WorkerKilled as error:
-            raise OutcomeUnknown(f"{tool} was cut off. {error.message}") from None
-        except NodeError as error:
-            raise NodeError(error.code, f"{tool} failed: {error.message}") from None
+            raise OutcomeUnknown(f"It was cut off. {error.message}") from None
 
 
 def _stamp(file: str) -> Stamp | None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from wirework.agents.bounds import check_time, limited_to, timer
+from wirework.agents.bounds import backoff, check_time, limited_to, timer
 from wirework.agents.hooks import ToolResult
 from wirework.agents.tools.base import Tool
 from wirework.agents.tools.toolbox import Offer
@@ -16,9 +16,6 @@ from wirework.sdk.outside import Call, through
 
 FATAL = ("callback-failed", "outcome-unknown")
 """Failures that no model is told of. It could go round a broken guard, or repeat what a person chose not to."""
-
-FIRST_BACKOFF = 0.25
-LONGEST_BACKOFF = 30.0
 
 
 async def run_tool(offer: Offer, arguments: Any, agent: ClusterContext, key: str) -> tuple[Any, ToolResult]:
@@ -83,7 +80,7 @@ async def attempts(member: ClusterContext, work: Callable[[], Awaitable[Any]]) -
         member.reset_stream()
         if attempt == member.retries or failure.code in FATAL:
             raise failure
-        pause = min(FIRST_BACKOFF * 2 ** min(attempt, 16), LONGEST_BACKOFF)
+        pause = backoff(attempt)
         attempt += 1
         member.log(f"Attempt {attempt} of {member.retries + 1} failed: {failure}. Trying again in {pause:g} s.")
         async with timer():

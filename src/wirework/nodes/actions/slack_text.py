@@ -10,6 +10,7 @@ from markdown_it.tree import SyntaxTreeNode
 _PARSER = MarkdownIt("js-default").disable(["table", "reference", "entity"])
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 _FENCE = "```"
+_NAME_GOES_ON = re.compile(r"\(|\.\w")
 _UNBREAKABLE = re.compile(r"<[^<>]*>|&\w+;|`{3}")
 
 
@@ -46,9 +47,11 @@ def _inline(nodes: Sequence[SyntaxTreeNode], within: str = "") -> str:
     for position, node in enumerate(nodes):
         if node.type in _MARKS:
             mark = _MARKS[node.type]
-            after = nodes[position + 1].content[:1] if position + 1 < len(nodes) else ""
-            if (parts and parts[-1][-1:].isalnum()) or after.isalnum():
+            after = nodes[position + 1].content if position + 1 < len(nodes) else ""
+            if (parts and parts[-1][-1:].isalnum()) or after[:1].isalnum():
                 mark = node.markup  # Slack formats nothing inside a word, and 2*3*4 must stay a product.
+            elif node.markup == "__" and _NAME_GOES_ON.match(after):
+                mark = node.markup  # __init__.py is a name, and no bold word.
             shown = "" if mark in within else mark
             parts.append(shown + _inline(node.children, within + mark) + shown)
         elif node.type in ("link", "image"):

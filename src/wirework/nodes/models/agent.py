@@ -102,7 +102,7 @@ class Agent(ReplyingUnit, MemberUnit):
 
     async def provide(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
         async def work(arguments: dict[str, Any], own: ClusterContext) -> Any:
-            given = {"prompt": arguments["request"], "memory": "none", "runtime": cluster_runtime(config["runtime"])}
+            given = {"prompt": arguments["request"], "runtime": cluster_runtime(config["runtime"])}
             outputs = await self.run_process(inputs, config | given, own)
             if config["output_schema"] is not None:
                 return outputs["data"].value

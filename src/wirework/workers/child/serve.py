@@ -11,9 +11,10 @@ from typing import Any, BinaryIO, NoReturn
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
 from wirework.workers import protocol
-from wirework.workers.child.failures import describe
 from wirework.workers.child.fresh import FreshStart, has_leftovers
+from wirework.workers.child.loading import CODE_FILE
 from wirework.workers.child.operations import OPERATIONS
+from wirework.workers.tracebacks import describe_exception
 
 
 def serve(root: Path, mark: str, lifeline: int) -> NoReturn:
@@ -44,7 +45,14 @@ def _answer(request: dict[str, Any], root: Path) -> dict[str, Any]:
     except NodeError as error:
         return {"code": str(error.code), "message": str(error.message)}
     except BaseException as error:
-        return {"code": "node-failed", "message": describe(error, root)}
+        source = request["arguments"].get("source") or ""
+        return {"code": "node-failed", "message": describe_exception(error, root, CODE_FILE, source, _exit_in(error))}
+
+
+def _exit_in(error: BaseException) -> str | None:
+    if not isinstance(error, SystemExit):
+        return None
+    return f"The code called sys.exit({'' if error.code is None else repr(error.code)}); return a value instead"
 
 
 def _take_over_streams() -> tuple[BinaryIO, BinaryIO, BinaryIO]:
