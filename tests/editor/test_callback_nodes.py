@@ -88,3 +88,18 @@ def test_a_field_runs_until_a_wired_node_overrides_it(editor, scratch, model_ser
     expect(editor.node("guard")).to_contain_text("saw it")
     assert editor.saved_node("helper")["data"]["before_agent_callback"] == answering("from the field")
     assert model_server.asks == []
+
+
+def test_a_callback_dropped_on_a_collapsed_agent_asks_for_its_port_and_follows_its_type(editor):
+    page, helper = editor.page, editor.node("helper")
+    helper.get_by_label("Collapse").click()
+    editor.drag(editor.middle(editor.socket("guard.callback", "source")), editor.middle(helper), drop=False)
+    expect(helper).to_contain_text("Drop the callback here")
+    page.mouse.up()
+    expect(page.get_by_role("dialog").get_by_role("option")).to_have_count(len(KINDS))
+    page.get_by_role("option", name="helper.after_model_callback").click()
+    assert editor.saved()["edges"][1:] == ["guard -> helper.after_model_callback"]
+
+    editor.node("guard").dblclick()
+    page.get_by_label("Type", exact=True).select_option("before_tool")
+    assert editor.saved()["edges"][1:] == ["guard -> helper.before_tool_callback"]

@@ -156,6 +156,9 @@ def test_the_keyboard_alone_edits_a_flow_and_leaves_typing_alone(scratch, edit):
     press("Delete")
     assert "note" not in ids(editor)
 
+    corner = page.locator(".react-flow").bounding_box()
+    editor.drag((corner["x"] + 4, corner["y"] + 4), (corner["x"] + corner["width"], corner["y"] + corner["height"]))
+    expect(page.locator(".react-flow__minimap")).to_be_visible()
     press("m")
     expect(page.locator(".react-flow__minimap")).to_have_count(0)
     press("?")

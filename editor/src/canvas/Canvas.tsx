@@ -1,12 +1,13 @@
-import { Background, MiniMap, ReactFlow, SelectionMode } from "@xyflow/react";
-import { memo, useState } from "react";
+import { Background, ReactFlow, SelectionMode } from "@xyflow/react";
+import { useEffect, useState } from "react";
+import { useSurface } from "../commands/pointer";
 import { isEditable, useFlow } from "../flow/store";
 import { FlowNode } from "../nodes/FlowNode";
-import { useShell } from "../shell/store";
 import { CanvasTools } from "./CanvasTools";
-import { FIT } from "./camera";
+import { FIT, followResizes } from "./camera";
 import { DraggedWire } from "./DraggedWire";
 import { handlers } from "./handlers";
+import { Overview } from "./Overview";
 import { References } from "./References";
 import { Regions } from "./Regions";
 import { useView } from "./view";
@@ -15,7 +16,6 @@ import { Wire } from "./Wire";
 const NODE_TYPES = { node: FlowNode };
 const WIRE_TYPES = { wire: Wire };
 const MULTI_SELECT = ["Shift", "Meta", "Control"];
-const MINIMAP = { width: 140, height: 88 };
 
 export function Canvas() {
   const name = useFlow((state) => state.name);
@@ -28,6 +28,8 @@ function Surface() {
   const canEdit = useFlow(isEditable);
   // On an empty canvas the fit would wait for the first node, and then move it from where it was dropped.
   const [opensWithNodes] = useState(nodes.length > 0);
+  const element = useSurface((surface) => surface.element);
+  useEffect(() => (element ? followResizes(element) : undefined), [element]);
   return (
     <ReactFlow
       {...handlers}
@@ -55,14 +57,6 @@ function Surface() {
     </ReactFlow>
   );
 }
-
-const Overview = memo(function Overview() {
-  const [isWanted, hasNodes] = [useShell((shell) => shell.showsMinimap), useView((view) => view.nodes.length > 0)];
-  if (!isWanted || !hasNodes) return null;
-  return (
-    <MiniMap pannable zoomable style={MINIMAP} nodeBorderRadius={16} className="overflow-hidden rounded-lg border" />
-  );
-});
 
 const OVERLAYS = (
   <>

@@ -1,7 +1,6 @@
 /** What people do to the canvas, by mouse or by command. */
 import { api, ok } from "../api/client";
 import type { GraphNode, NodeType, Point } from "../api/types";
-import { isInView } from "../commands/pointer";
 import { bestEnd, spliced, withWire } from "../flow/connecting";
 import { newNode, withAdded, without, withPositions } from "../flow/edits";
 import { type End, edgeBetween } from "../flow/ports";
@@ -9,10 +8,9 @@ import { saveNow } from "../flow/saving";
 import { change, isEditable, shown, useFlow } from "../flow/store";
 import { type Shape, shapeOf } from "../nodes/shape";
 import { nodeType } from "../project/catalogue";
-import { fitAll, jumpTo, middleOfView } from "./camera";
+import { fitAll, middleOfView, reveal } from "./camera";
 import type { CanvasWire } from "./elements";
-import { clearOf, layOut } from "./layout";
-import { boxOf } from "./placing";
+import { clearOf, layOut, nearestFree, roomOf } from "./layout";
 import { wireUnder, withSplice } from "./splicing";
 import { rememberPlace, select, selectedNodes, useView } from "./view";
 
@@ -54,17 +52,17 @@ export function addNode(type: NodeType, at?: Point, from?: End): void {
   const spot = at ?? (from && besideSocket(from)) ?? middleOfView();
   const box = { x: spot.x - grip.x, y: spot.y - grip.y, width, height };
   const wire = at && !from ? wireForNew(type, at) : undefined;
-  const others = useView.getState().nodes.map((node) => boxOf(node.position, node.data));
-  const place = at && !from ? box : clearOf(others, box);
+  const others = useView.getState().nodes.map((node) => ({ ...node.position, ...roomOf(node.data.shape) }));
+  const place = from ? clearOf(others, box) : at ? box : nearestFree(others, box);
   const node = newNode(graph, type, place);
   change(() => {
     const added = withAdded(graph, [node]);
     if (from && end) return withWire(added, edgeBetween(from, end));
     return wire ? withSplice(added, wire, node.id, box) : added;
   });
+  select([node.id]);
   const isWhereDropped = at !== undefined && place.y === box.y;
-  if (isWhereDropped || isInView({ ...box, ...place })) select([node.id]);
-  else jumpTo(node.id);
+  if (!isWhereDropped) reveal({ ...box, ...place });
   if (type.type === "note") focusNote(node.id);
 }
 

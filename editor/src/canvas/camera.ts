@@ -1,8 +1,11 @@
 /** Moves the view, from anywhere. */
-import type { ReactFlowInstance } from "@xyflow/react";
+import type { ReactFlowInstance, Viewport } from "@xyflow/react";
 import type { Point } from "../api/types";
 import type { CanvasNode, CanvasWire } from "./elements";
-import { select } from "./view";
+import { type Frame, framed, holds, sightOf } from "./framing";
+import { type Box, overlaps } from "./layout";
+import { boxOf } from "./placing";
+import { select, useView } from "./view";
 
 export const FIT = { padding: { left: "32px", right: "104px", top: "56px", bottom: "72px" }, maxZoom: 1 } as const;
 const GLIDE = { duration: 200 };
@@ -25,7 +28,44 @@ export function jumpTo(id: string): void {
 /** From a place in the window to one in the flow. */
 export const flowPoint = (screen: Point): Point => canvas?.screenToFlowPosition(screen) ?? screen;
 
+const frameNow = () => document.querySelector(".react-flow")?.getBoundingClientRect() ?? new DOMRect();
+const boxesOf = (nodes: CanvasNode[]) => nodes.map((node) => boxOf(node.position, node.data));
+const wholeIn = (sight: Box) => boxesOf(useView.getState().nodes).filter((box) => holds(sight, box));
+
 export function middleOfView(): Point {
-  const box = document.querySelector(".react-flow")?.getBoundingClientRect() ?? new DOMRect();
+  const box = frameNow();
   return flowPoint({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
+}
+
+/** Brings a box into sight, beside the nodes that are. */
+export function reveal(box: Box): void {
+  if (!canvas) return;
+  const [view, { width, height }] = [canvas.getViewport(), frameNow()];
+  const next = framed(view, { width, height }, [box], wholeIn(sightOf(view, { width, height })));
+  if (next !== view) void canvas.setViewport(next, GLIDE);
+}
+
+const isSameView = (one: Viewport, other: Viewport) =>
+  Math.hypot(one.x - other.x, one.y - other.y, (one.zoom - other.zoom) * 1000) < 1;
+
+/** Keeps nodes in sight when a panel takes their room, and goes back when it closes. It returns the way to stop. */
+export function followResizes(element: HTMLElement): () => void {
+  const measure = (): Frame => ({ width: element.clientWidth, height: element.clientHeight });
+  let frame = measure();
+  let chosen: { view: Viewport; frame: Frame; shownAs: Viewport } | undefined;
+  const observer = new ResizeObserver(() => {
+    const before = frame;
+    frame = measure();
+    if (!canvas || (frame.width === before.width && frame.height === before.height)) return;
+    const view = canvas.getViewport();
+    if (!chosen || !isSameView(view, chosen.shownAs)) chosen = { view, frame: before, shownAs: view };
+    const sight = sightOf(chosen.view, chosen.frame);
+    const selected = boxesOf(useView.getState().nodes.filter((node) => node.selected));
+    const needed = selected.filter((box) => overlaps(sight, box));
+    const hasRoom = frame.width >= chosen.frame.width && frame.height >= chosen.frame.height;
+    chosen.shownAs = hasRoom ? chosen.view : framed(chosen.view, frame, needed, wholeIn(sight));
+    if (!isSameView(view, chosen.shownAs)) void canvas.setViewport(chosen.shownAs);
+  });
+  observer.observe(element);
+  return () => observer.disconnect();
 }

@@ -3,9 +3,10 @@ import type { Connection, ReactFlowProps } from "@xyflow/react";
 import type { MouseEvent as ReactMouseEvent, RefAttributes } from "react";
 import type { GraphEdge, Point } from "../api/types";
 import { trackPointer, useSurface } from "../commands/pointer";
-import { useContextMenu } from "../commands/store";
+import { openWiring, useContextMenu } from "../commands/store";
 import { isInTextField } from "../commands/targets";
-import { bestEnd, judgeFrom, spliced, withWire } from "../flow/connecting";
+import { kindOfPort } from "../flow/callbacks";
+import { bestEnd, callbackEnds, judgeFrom, spliced, withWire } from "../flow/connecting";
 import { without, withPositions } from "../flow/edits";
 import { edgeBetween, sourceOf, targetOf } from "../flow/ports";
 import { change, shown } from "../flow/store";
@@ -20,6 +21,10 @@ import type { CanvasNode, CanvasWire } from "./elements";
 import { boxOf } from "./placing";
 import { wireUnder, withSplice } from "./splicing";
 import { rememberPlace, select, useView } from "./view";
+
+const DOUBLE_CLICK_MS = 250;
+
+let opening: ReturnType<typeof setTimeout> | undefined;
 
 const edgeOf = (connection: Connection | CanvasWire): GraphEdge => ({
   source: connection.source,
@@ -59,6 +64,7 @@ export const handlers = {
   onPointerLeave: () => trackPointer(),
 
   onPointerDownCapture(event) {
+    clearTimeout(opening);
     // Text left selected elsewhere would be copied in place of the nodes.
     if (!isInTextField(event) && !getSelection()?.isCollapsed) getSelection()?.removeAllRanges();
   },
@@ -92,7 +98,9 @@ export const handlers = {
   },
 
   onNodeClick(event, node) {
-    if (!(event.target as Element).closest(".nodrag")) openPanel.forNode(node.id);
+    if (event.detail > 1 || (event.target as Element).closest(".nodrag")) return;
+    // The panel moves the view, which would take the node from under a second click.
+    opening = setTimeout(() => openPanel.forNode(node.id), DOUBLE_CLICK_MS);
   },
 
   onNodeDoubleClick(event, { id, data }) {
@@ -122,12 +130,16 @@ export const handlers = {
     const screen = pointOf(event);
     const below = document.elementFromPoint(screen.x, screen.y);
     const id = below?.closest<HTMLElement>(".react-flow__node")?.dataset.id;
-    if (toHandle?.id) {
+    const hooks = id === undefined ? [] : callbackEnds(shown(), from, id, judge);
+    if (hooks.length > 1 && !lifted && !(toHandle?.id && kindOfPort(toHandle.id))) {
+      openWiring(from, id);
+    } else if (toHandle?.id && (!hooks.length || kindOfPort(toHandle.id))) {
       const reason = judge({ node: toHandle.nodeId, port: toHandle.id, side: toHandle.type });
       if (reason && toHandle.nodeId !== from.node) toast(reason);
     } else if (id !== undefined) {
       const end = bestEnd(shown(), from, id, judge);
       if (end) change((graph) => withWire(without(graph, [], lifted ? [lifted] : []), edgeBetween(from, end)));
+      else if (id !== from.node) toast(`No free socket of ${id} fits this wire.`);
     } else if (lifted) {
       change((graph) => without(graph, [], [lifted]));
     } else if (below?.closest(".react-flow")) {

@@ -10,6 +10,7 @@ export interface Box extends Point {
 }
 
 const LINK_GAP = 72;
+const WIRE_GAP = 80;
 const LOOP_GAP = 96;
 const MARGIN = 24;
 /** A tile's name stands beside it. */
@@ -17,7 +18,10 @@ const TILE_NAME_WIDTH = 130;
 /** Dagre recurses once a node on a path, and takes seconds beyond this. */
 const MOST_FOR_DAGRE = 600;
 
-const roomOf = ({ look, width, height }: Shape) => ({ width: width + (look === "tile" ? TILE_NAME_WIDTH : 0), height });
+export const roomOf = ({ look, width, height }: Shape) => ({
+  width: width + (look === "tile" ? TILE_NAME_WIDTH : 0),
+  height,
+});
 
 /** Left to right, with an agent's members to its right and linked agents in one column. */
 export function layOut(drawing: Drawing, shapes: ReadonlyMap<string, Shape>): Map<string, Point> {
@@ -32,7 +36,7 @@ export function layOut(drawing: Drawing, shapes: ReadonlyMap<string, Shape>): Ma
   const keys = new Map(columns.flatMap((column, index) => column.map((id) => [id, `n${index}`] as const)));
   const roomsOf = (column: string[]) => column.map((id) => roomOf(shapes.get(id) as Shape));
 
-  const dag = new Dag().setGraph({ rankdir: "LR", nodesep: 64, ranksep: 80 });
+  const dag = new Dag().setGraph({ rankdir: "LR", nodesep: 64, ranksep: WIRE_GAP });
   columns.forEach((column, index) => {
     const rooms = roomsOf(column);
     const height = rooms.reduce((sum, room) => sum + room.height + LINK_GAP, -LINK_GAP);
@@ -115,4 +119,19 @@ export function clearOf(others: readonly Box[], box: Box): Point {
   const blocker = () => others.find((other) => overlaps(moved, other, MARGIN));
   for (let other = blocker(); other; other = blocker()) moved.y = Math.ceil(other.y + other.height + MARGIN * 2);
   return { x: moved.x, y: moved.y };
+}
+
+/** The free place nearest to a box's own, with room for a wire. A flow reads to the right, so that side is nearer. */
+export function nearestFree(others: readonly Box[], box: Box): Point {
+  const beside = others.flatMap(({ x, y, width, height }) => [
+    { x: x + width + WIRE_GAP, y },
+    { x: x - box.width - WIRE_GAP, y },
+    { x, y: y + height + LINK_GAP },
+    { x, y: y - box.height - LINK_GAP },
+  ]);
+  const distance = ({ x, y }: Point) =>
+    Math.hypot((x - box.x) * (x > box.x ? 1 : 1.8), (y - box.y) * (y > box.y ? 1.2 : 1.8));
+  const places = [{ x: box.x, y: box.y }, ...beside].sort((one, other) => distance(one) - distance(other));
+  const isFree = (place: Point) => !others.some((other) => overlaps({ ...box, ...place }, other, MARGIN));
+  return places.find(isFree) as Point; // The one beside the rightmost always is.
 }

@@ -93,28 +93,30 @@ function Footer({ run, atWork }: { run: Run; atWork: string | undefined }) {
         ...(run.settledAt ? [duration(run.seconds)] : []),
         ...spending(usage),
       ];
-  const link = "ml-1.5 shrink-0 hover:text-ink hover:underline";
+  const link = "hover:text-ink hover:underline";
   return (
     <footer className="flex flex-wrap items-center justify-end gap-x-1.5 text-[11.5px] text-soft">
       <StatusIcon status={run.status} />
       <span className="max-w-[90%] grow truncate tabular-nums" title={spendingInFull(usage)}>
         {parts.join(" · ")}
       </span>
-      {(run.status === "paused" || run.status === "interrupted" || (isOpen && isLive(run))) && (
-        <button type="button" className={link} onClick={() => reporting(stop(run.id))}>
-          Cancel
-        </button>
-      )}
-      {!isOpen && canSave(run) && (
-        <button type="button" className={link} onClick={() => askToSave(run)}>
-          Save as test
-        </button>
-      )}
-      {!isOpen && !isLive(run) && (
-        <button type="button" className={link} onClick={() => reporting(openPast(run))}>
-          Inspect
-        </button>
-      )}
+      <div className="flex shrink-0 gap-3 pl-1.5">
+        {(run.status === "paused" || run.status === "interrupted" || (isOpen && isLive(run))) && (
+          <button type="button" className={link} onClick={() => reporting(stop(run.id))}>
+            Cancel
+          </button>
+        )}
+        {!isOpen && canSave(run) && (
+          <button type="button" className={link} onClick={() => askToSave(run)}>
+            Save as test
+          </button>
+        )}
+        {!isOpen && !isLive(run) && (
+          <button type="button" className={link} onClick={() => reporting(openPast(run))}>
+            Inspect
+          </button>
+        )}
+      </div>
     </footer>
   );
 }

@@ -1,13 +1,13 @@
 import type { Graph, GraphNode } from "../api/types";
 import { textOf } from "../fields/control";
-import { callbackKind, withSignature } from "../flow/callbacks";
+import { callbackKind, withSignature, withWiresMoved } from "../flow/callbacks";
 import { withField } from "../flow/edits";
 import { change, shown, useFlow } from "../flow/store";
 import { useCatalogue } from "../project/catalogue";
 
 /** Without a kind, the node goes back to taking it from its wires. */
 function withKind(graph: Graph, node: GraphNode, kind: string | undefined): Graph {
-  const typed = withField(graph, node.id, "callback_type", kind);
+  const typed = withField(kind ? withWiresMoved(graph, node.id, kind) : graph, node.id, "callback_type", kind);
   const inForce = callbackKind(typed, { ...node, data: { callback_type: kind } });
   return inForce ? withSignature(typed, node, inForce) : typed;
 }

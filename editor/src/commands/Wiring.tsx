@@ -12,8 +12,8 @@ import { quickAddPlace } from "./pointer";
 import { closeCommandDialog, openWiring, useCommandDialog } from "./store";
 
 export function Wiring() {
-  const from = useCommandDialog((dialog) => dialog.from);
-  const [options] = useState(() => (from ? farEnds(from) : nearEnds()));
+  const { from, onto } = useCommandDialog();
+  const [options] = useState(() => (from ? farEnds(from, onto) : nearEnds()));
   const title = from ? `Wire ${from.node}.${from.port} to` : "Wire from";
   return <Picker title={title} placeholder={`${title}…`} options={options} onClose={closeCommandDialog} />;
 }
@@ -24,18 +24,18 @@ function nearEnds(): Option[] {
   );
 }
 
-function farEnds(from: End): Option[] {
+function farEnds(from: End, onto: string | undefined): Option[] {
   const judge = judgeFrom(shown(), from);
   const nodes = [...useView.getState().nodes].sort((one, other) => Number(!one.selected) - Number(!other.selected));
   const fitting = socketsOf(nodes, from.side === "source" ? "target" : "source").filter(({ end }) => !judge(end));
   const toNew = () => openQuickAdd({ screen: quickAddPlace().screen, from });
-  return [
-    ...fitting.map(({ end, ...option }) => ({
+  const options = fitting
+    .filter(({ end }) => onto === undefined || end.node === onto)
+    .map(({ end, ...option }) => ({
       ...option,
       choose: () => change((graph) => withWire(graph, edgeBetween(from, end))),
-    })),
-    { id: "new", group: "Or", title: "A new node…", choose: toNew },
-  ];
+    }));
+  return onto === undefined ? [...options, { id: "new", group: "Or", title: "A new node…", choose: toNew }] : options;
 }
 
 function socketsOf(nodes: CanvasNode[], side: Side) {

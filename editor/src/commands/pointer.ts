@@ -2,7 +2,6 @@
 import { create } from "zustand";
 import type { Point } from "../api/types";
 import { flowPoint } from "../canvas/camera";
-import type { Box } from "../canvas/layout";
 import type { QuickAdd } from "../shell/store";
 
 export const useSurface = create<{ element: HTMLElement | null }>(() => ({ element: null }));
@@ -22,10 +21,4 @@ const frame = () => useSurface.getState().element?.getBoundingClientRect() ?? ne
 export function quickAddPlace(): QuickAdd {
   const { x, y, width, height } = frame();
   return { screen: pointer ?? { x: x + width / 2 - 150, y: y + height / 4 }, at: pointerInFlow() };
-}
-
-export function isInView(box: Box): boolean {
-  const { left, top, right, bottom } = frame();
-  const [from, to] = [flowPoint({ x: left, y: top }), flowPoint({ x: right, y: bottom })];
-  return box.x >= from.x && box.y >= from.y && box.x + box.width <= to.x && box.y + box.height / 2 <= to.y;
 }

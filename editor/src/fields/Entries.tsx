@@ -14,6 +14,14 @@ export function withEntryAdded(form: "list" | "pairs", value: unknown): unknown 
   return { ...(value as object), [freeName("new", new Set(Object.keys(value ?? {})))]: "" };
 }
 
+/** Else what is typed next would be taken for the canvas's keys. React Flow takes a few frames to draw the entry. */
+export function focusEntry(row: Element | null, at: number, framesLeft = 20): void {
+  const input = row?.querySelectorAll("[data-entry]")[at]?.querySelector<HTMLInputElement>("input, textarea");
+  input?.focus({ preventScroll: true });
+  input?.select();
+  if (!input && framesLeft) requestAnimationFrame(() => focusEntry(row, at, framesLeft - 1));
+}
+
 export function List(props: ControlProps) {
   const { nodeId, field, disabled, onChange } = props;
   const items = (props.value ?? []) as unknown[];
@@ -87,7 +95,7 @@ export function Pairs(props: ControlProps) {
 
 function Entry(props: { label: string; disabled: boolean; onRemove(): void; children: ReactNode }) {
   return (
-    <div className="flex items-center gap-1" style={{ height: ENTRY_HEIGHT }}>
+    <div data-entry className="flex items-center gap-1" style={{ height: ENTRY_HEIGHT }}>
       {props.children}
       <button
         type="button"

@@ -1,5 +1,5 @@
 import { Braces, Maximize2, Plus } from "lucide-react";
-import { type ComponentType, type ReactNode, useState } from "react";
+import { type ComponentType, type ReactNode, useRef, useState } from "react";
 import type { Field } from "../api/types";
 import type { NodeView } from "../canvas/elements";
 import { withField } from "../flow/edits";
@@ -7,7 +7,7 @@ import { change } from "../flow/store";
 import { openCode } from "../shell/store";
 import { Choice, ModelChoice, Toggle } from "./Choices";
 import type { ControlProps } from "./control";
-import { List, Pairs, withEntryAdded } from "./Entries";
+import { focusEntry, List, Pairs, withEntryAdded } from "./Entries";
 import { type Form, isStacked, takesText } from "./forms";
 import { NumberBox, Slider } from "./Numbers";
 import { CodeBox, Condition, Expression, JsonBox, Line, TextBox } from "./Texts";
@@ -48,11 +48,17 @@ export function FieldRow({ view, field, form, canEdit }: Props) {
     setInline(form === "expression" ? undefined : value);
     onChange(form === "expression" ? inline : `{{ ${value === undefined ? "input" : JSON.stringify(value)} }}`);
   };
+  const row = useRef<HTMLDivElement>(null);
+  const addEntry = (to: "list" | "pairs") => {
+    onChange(withEntryAdded(to, value));
+    focusEntry(row.current, Object.keys(value ?? {}).length);
+  };
   const Control = CONTROLS[form];
   const disabled = !canEdit || isWired;
   const canSwitch = !field.fixed && !takesText(field) && field.control !== "json";
   return (
     <div
+      ref={row}
       data-field={field.id}
       data-wired={isWired}
       className={`group/field flex h-full ${isStacked(form) ? "flex-col pb-1.5" : "items-center gap-1"}`}
@@ -72,7 +78,7 @@ export function FieldRow({ view, field, form, canEdit }: Props) {
           </Mini>
         )}
         {(form === "list" || form === "pairs") && !disabled && (
-          <Mini label={`Add to ${field.label}`} isPlain onClick={() => onChange(withEntryAdded(form, value))}>
+          <Mini label={`Add to ${field.label}`} isPlain onClick={() => addEntry(form)}>
             <Plus size={13} />
           </Mini>
         )}

@@ -1,5 +1,5 @@
 /** A Callback node's kind, and the signature that it starts with. */
-import type { Graph, GraphNode } from "../api/types";
+import type { Graph, GraphEdge, GraphNode } from "../api/types";
 import { useCatalogue } from "../project/catalogue";
 import { withField } from "./edits";
 
@@ -23,4 +23,13 @@ export function isUntouched(code: unknown): boolean {
 export function withSignature(graph: Graph, node: GraphNode, kind: string): Graph {
   const signature = useCatalogue.getState().callback_signatures[kind];
   return signature && isUntouched(node.data.code) ? withField(graph, node.id, "code", signature) : graph;
+}
+
+/** A callback's wires, moved to the ports of a kind. One whose new port is taken stays. */
+export function withWiresMoved(graph: Graph, id: string, kind: string): Graph {
+  const target_port = `${kind}_callback`;
+  const isFree = (target: string) =>
+    !graph.edges.some((edge) => edge.target === target && edge.target_port === target_port);
+  const moves = (edge: GraphEdge) => edge.source === id && kindOfPort(edge.target_port) && isFree(edge.target);
+  return { ...graph, edges: graph.edges.map((edge) => (moves(edge) ? { ...edge, target_port } : edge)) };
 }

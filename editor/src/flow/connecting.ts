@@ -70,6 +70,13 @@ export function withWire(graph: Graph, edge: GraphEdge): Graph {
   return withAdded(source?.type === "callback" && kind ? withSignature(graph, source, kind) : graph, [], [edge]);
 }
 
+/** The callback ports of a node that a wire from `from` could go to. */
+export function callbackEnds(drawing: Drawing, from: End, id: string, judge: Judge): End[] {
+  const node = from.side === "source" && portAt(drawing, from)?.gives === "callback" && nodeAt(drawing, id);
+  const ports = node ? portsOf(node, drawing.analysis).inputs.filter((port) => kindOfPort(port.id)) : [];
+  return ports.map((port): End => ({ node: id, port: port.id, side: "target" })).filter((end) => !judge(end));
+}
+
 /** The socket of a node that a wire from `from` most likely means. */
 export function bestEnd(drawing: Drawing, from: End, id: string, judge = judgeFrom(drawing, from)): End | undefined {
   const [node, own] = [nodeAt(drawing, id), portAt(drawing, from)];

@@ -1,10 +1,12 @@
 import { type NodeProps, useViewportStore } from "@xyflow/react";
 import { memo } from "react";
 import type { CanvasNode, NodeView } from "../canvas/elements";
+import { sightOf } from "../canvas/framing";
 import { overlaps } from "../canvas/layout";
 import { boxOf } from "../canvas/placing";
 import { useView } from "../canvas/view";
 import { NodeLogs, RunBadge, useNodeStatus } from "../runs/OnNode";
+import { CallbackTarget } from "./CallbackTarget";
 import { Header } from "./Header";
 import { NodeIcon, tintOf } from "./NodeIcon";
 import { NodeName } from "./NodeName";
@@ -23,7 +25,7 @@ const OVERHANG = 200;
 export function FlowNode({ data: view, selected, positionAbsoluteX, positionAbsoluteY }: NodeProps<CanvasNode>) {
   const isPlain = useViewportStore(({ transform: [x, y, zoom], width, height }) => {
     if (useView.getState().nodes.length <= FEW) return false;
-    const sight = { x: -x / zoom, y: -y / zoom, width: width / zoom, height: height / zoom };
+    const sight = sightOf({ x, y, zoom }, { width, height });
     const isInSight = overlaps(boxOf({ x: positionAbsoluteX, y: positionAbsoluteY }, view), sight, OVERHANG);
     return zoom < READABLE_ZOOM || !(isInSight || selected);
   });
@@ -52,6 +54,7 @@ const Drawn = memo(function Drawn({ view, isPlain }: { view: NodeView; isPlain: 
       <div {...marks} className={view.shape.look === "note" ? "card bg-warn-soft!" : "card"}>
         <Body view={view} />
       </div>
+      <CallbackTarget view={view} />
       <Sockets view={view} />
       <div className="absolute right-0 bottom-full mb-1.5 flex justify-end whitespace-nowrap">
         <RunBadge id={id} isCompact={view.shape.look === "tile"} />

@@ -12,7 +12,7 @@ type Secret = Schemas["SecretState"];
 const PLACEHOLDERS = { file: "Set in .env", environment: "Set in the environment" };
 /** What the Email and Slack nodes read. */
 const HINTS = new Map([
-  ["SMTP_URL", "The mail server, as smtp://user:password@host:587 or smtps://…"],
+  ["SMTP_URL", "The mail server, as smtp://user:password@host:587"],
   ["SMTP_FROM", "The sender of emails, as support@example.com"],
   ["SLACK_BOT_TOKEN", "The Slack app's bot token, which starts with xoxb-"],
 ]);
