@@ -1,20 +1,102 @@
-"""CPU a node on a chain of trivial nodes, beside LangGraph, and as the chain grows."""
+"""The engine beside LangGraph, Burr, pydantic-graph and lfx, and as its work grows. `--chart FILE` draws it."""
 
+import argparse
+import json
+import subprocess
 import sys
+from itertools import pairwise
 
 from harness import HERE, measure, peer_python, print_table, report_targets
 
-LENGTHS = (100, 1_000, 10_000)
+ROUNDS, PATIENCE_SECONDS, CRITICAL_MS = 3, 60, 300
+CPU_CASES = {"Chain of 100": ("chain", 100), "Fan of 100": ("fan", 100), "Loop of 10,000": ("loop", 10_000)}
+CHAIN, UNEVEN = "Chain of 100", "Uneven branches, ms"
+GROWTH = {
+    "Nodes": ("nodes", 100, 1_000, 10_000),
+    "Loop items": ("items", 1_000, 10_000, 100_000),
+    "Earlier turns in the session": ("turns", 50, 500, 5_000),
+    "Stored runs": ("runs", 1_000, 10_000, 100_000),
+    "Characters to unwrap": ("unwrapping", 1_000, 10_000, 100_000),
+}
 
-peer = measure(peer_python("langgraph", "langgraph==1.3.6"), HERE / "graphs/on_langgraph.py", 100)["cpu_us"]
-own = {length: measure(sys.executable, HERE / "graphs/on_wirework.py", length)["cpu_us"] for length in LENGTHS}
+Figures = dict[str, dict[str, float | None]]
 
-rows = [["LangGraph", "100", f"{peer:.0f}", "1"]]
-rows += [["Wirework", f"{length:,}", f"{cost:.1f}", f"{cost / peer:.3f}"] for length, cost in own.items()]
-print_table(["Engine", "Nodes", "CPU µs a node", "Ratio to LangGraph"], rows)
+
+def engines() -> dict[str, tuple]:
+    langgraph = peer_python("langgraph", "langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.1.2")
+    return {
+        "Wirework": (sys.executable, "on_wirework.py"),
+        "Burr 0.42": (peer_python("burr", "apache-burr[tracking-client]==0.42.0"), "on_burr.py"),
+        "pydantic-graph 2.82": (peer_python("pydantic-graph", "pydantic-graph==2.82.0"), "on_pydantic_graph.py"),
+        "LangGraph 1.3.6": (langgraph, "on_langgraph.py"),
+        "lfx 1.13": (peer_python("lfx", "lfx==1.13.0"), "on_lfx.py"),
+        "Wirework, SQLite": (sys.executable, "on_wirework.py", "sqlite"),
+        "LangGraph, SQLite": (langgraph, "on_langgraph.py", "async"),
+        "LangGraph, SQLite, sync": (langgraph, "on_langgraph.py", "sync"),
+    }
+
+
+def figure_of(engine: tuple, case: tuple[str, int], key: str) -> float | None:
+    python, script, *options = engine
+    try:
+        return measure(python, HERE / "graphs" / script, *case, *options, timeout=PATIENCE_SECONDS)[key]
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def beside_peers() -> Figures:
+    """The engines take turns at the chain, so that a busy spell on the machine does not fall on one of them."""
+    known, figures = engines(), {}
+    for name, case in (*CPU_CASES.items(), (UNEVEN, ("uneven", 3))):
+        print(f"Measuring: {name}", file=sys.stderr)
+        key, count = "wall_ms" if name == UNEVEN else "cpu_us", ROUNDS if name == CHAIN else 1
+        rounds = [{label: figure_of(engine, case, key) for label, engine in known.items()} for _ in range(count)]
+        figures[name] = {label: min(filter(None, (each[label] for each in rounds)), default=None) for label in known}
+    rows = [[label, *(cell(case[label]) for case in figures.values())] for label in known]
+    print_table(["CPU µs a node or item", *figures], rows)
+    return figures
+
+
+def cell(figure: float | None) -> str:
+    return f"over {PATIENCE_SECONDS} s" if figure is None else f"{figure:,.0f}"
+
+
+def growth() -> dict[str, list[dict[str, float]]]:
+    script, figures, rows = HERE / "graphs/growing.py", {}, []
+    for name, (case, *sizes) in GROWTH.items():
+        found = figures[name] = [measure(sys.executable, script, case, size) for size in sizes]
+        cpus, peaks = [f"{each['cpu_ms']:,.2f}" for each in found], [f"{each['kb']:,.0f}" for each in found]
+        rows.append([name, " / ".join(f"{size:,}" for size in sizes), " / ".join(cpus), " / ".join(peaks)])
+    print_table(["What grows", "Sizes", "CPU ms", "Peak kB"], rows)
+    return figures
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--chart", metavar="FILE")
+chart = parser.parse_args().chart
+figures, grown = beside_peers(), growth()
+if chart:
+    drawing = [HERE / "graphs/chart.py", chart, json.dumps({name: figures[name] for name in CPU_CASES})]
+    subprocess.run([peer_python("chart", "matplotlib>=3.10,<4"), *drawing], check=True)
+chain = figures[CHAIN]
+times = {
+    (ours, peer): (chain[peer] / chain[ours], least)
+    for ours, peer, least in (
+        ("Wirework", "LangGraph 1.3.6", 10),
+        ("Wirework", "Burr 0.42", 2),
+        ("Wirework, SQLite", "LangGraph, SQLite", 15),
+    )
+}
+steps = [later[key] / earlier[key] for found in grown.values() for earlier, later in pairwise(found) for key in later]
+slowest = max(figures[UNEVEN][ours] for ours in ("Wirework", "Wirework, SQLite"))
 report_targets(
     {
-        "a chain of 100 costs at most a fifth of LangGraph's": own[100] <= peer / 5,
-        "a node costs at most 1.5 times as much in a chain of 10,000": own[10_000] <= own[100] * 1.5,
+        **{
+            f"on the chain, {peer} costs {ratio:.1f} times as much as {ours}: at least {least}": ratio >= least
+            for (ours, peer), (ratio, least) in times.items()
+        },
+        "uneven branches end within 2% of the critical path": slowest <= CRITICAL_MS * 1.02,
+        f"ten times the size costs at most {max(steps):.1f} times the CPU or memory: under 15": max(steps) < 15,
+        "unwrapping 10,000 characters takes under 1 ms": grown["Characters to unwrap"][1]["cpu_ms"] < 1,
     }
 )

@@ -8,7 +8,12 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 
-NO_TELEMETRY = {"DO_NOT_TRACK": "1", "LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "true",
+    "LANGFLOW_DO_NOT_TRACK": "true",
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+}
 
 
 def peer_python(name: str, *requirements: str) -> Path:
@@ -24,10 +29,11 @@ def peer_python(name: str, *requirements: str) -> Path:
     return python
 
 
-def measure(python: Path | str, script: Path, *arguments: object) -> dict[str, float]:
+def measure(python: Path | str, script: Path, *arguments: object, timeout: float | None = None) -> dict[str, float]:
     """Run a script that prints its figures as JSON on its last line."""
     command = [python, script, *map(str, arguments)]
-    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=os.environ | NO_TELEMETRY)
+    env = os.environ | NO_TELEMETRY | {"LANGFLOW_CONFIG_DIR": str(HERE / ".peers/lfx/settings")}
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env, timeout=timeout)
     return json.loads(done.stdout.splitlines()[-1])
 
 

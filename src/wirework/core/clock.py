@@ -9,10 +9,14 @@ def _whole_seconds(seconds: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
+@functools.lru_cache(maxsize=4)
+def _milliseconds(count: int) -> str:
+    return f"{_whole_seconds(count // 1000)}.{count % 1000:03d}Z"
+
+
 def iso_time(moment: float) -> str:
     """ISO 8601 in UTC, to the millisecond."""
-    seconds = int(moment)
-    return f"{_whole_seconds(seconds)}.{int((moment - seconds) * 1000):03d}Z"
+    return _milliseconds(int(moment * 1000))
 
 
 def iso_now() -> str:

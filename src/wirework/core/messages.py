@@ -9,6 +9,9 @@ from wirework.core.values import check_nesting, check_size, json_text
 FORMATS = ("text", "json", "html", "markdown")
 
 _UNPARSED: Any = object()
+_SHORT = 2**63
+# For our own text, which has no white space to skip.
+_decode = json.JSONDecoder().raw_decode
 
 
 @dataclass(slots=True)
@@ -28,9 +31,11 @@ class StandardMessage:
         if isinstance(value, str):
             check_size(value)
             return cls(value if type(value) is str else str.__str__(value), metadata or {})
+        if type(value) is int and -_SHORT < value < _SHORT:
+            return cls(str(value), metadata or {}, "json", None, None, value)
         text = json_text(value)
         check_size(text)
-        parsed = json.loads(text)
+        parsed = _decode(text)[0]
         if isinstance(parsed, str):
             return cls(parsed, metadata or {})
         check_nesting(parsed, text)

@@ -13,6 +13,7 @@ from typing import Any
 from wirework.core import limits
 from wirework.core.errors import NodeError
 
+_CONTAINERS = frozenset({dict, list})
 _FALSE_TEXTS = frozenset({"", "false", "no", "0"})
 
 
@@ -115,9 +116,13 @@ def _too_deep() -> NodeError:
 def copy_of(value: Any) -> Any:
     """A deep copy of a JSON value."""
     if type(value) is dict:
-        return {key: copy_of(item) for key, item in value.items()}
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) in _CONTAINERS:
+                copy[key] = copy_of(item)
+        return copy
     if type(value) is list:
-        return [copy_of(item) for item in value]
+        return [copy_of(item) if type(item) in _CONTAINERS else item for item in value]
     return value
 
 

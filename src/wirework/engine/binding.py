@@ -1,7 +1,6 @@
 """Gives a node its inputs and fields for one run: the wire, else the expression, else the inline value."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from wirework.compiler.field_values import accept
@@ -9,24 +8,18 @@ from wirework.compiler.plan import Expression, NodePlan, Reads
 from wirework.core.errors import NodeError
 from wirework.core.expressions import Template
 from wirework.core.messages import StandardMessage
-from wirework.core.values import copy_of
 from wirework.engine.frame import Frame
 from wirework.engine.inputs import Delivery, deliveries, joined, port_value
 from wirework.sdk.ports import FieldDefinition
 
-
-@dataclass(slots=True)
-class Bound:
-    inputs: dict[str, Any]
-    config: dict[str, Any]
-    general: Delivery | None
-    """What came in on the general input; for a member, on that of its cluster's root."""
+Bound = tuple[dict[str, Any], dict[str, Any], Delivery | None]
+"""The inputs, the fields, and what came in on the general input; for a member, on that of its cluster's root."""
 
 
 def bind(node: NodePlan, frame: Frame, seen: dict[str, StandardMessage], general: Delivery | None = None) -> Bound:
     """Fills `seen` with the message on each port as it goes, so that a failure shows what came in."""
     inputs: dict[str, Any] = {}
-    config = dict(node.constants)
+    config = {**node.constants}
     for wired in node.inputs:
         arrived = deliveries(wired, frame)
         if not arrived:
@@ -45,11 +38,7 @@ def bind(node: NodePlan, frame: Frame, seen: dict[str, StandardMessage], general
     if general is not None:
         for field in node.from_input:
             config[field.id] = _accepted(field, general[0].value, general[1], "has no value and so takes the input; it")
-    return Bound(inputs, config, general)
-
-
-def own_copy(bound: Bound) -> Bound:
-    return Bound(copy_of(bound.inputs), copy_of(bound.config), bound.general)
+    return inputs, config, general
 
 
 def expression_scope(reads: Reads, frame: Frame, general: Delivery | None) -> dict[str, Any]:

@@ -78,8 +78,8 @@ class ClusterPart(PublicContext):
         earlier = run.ledger.nodes.get(path)
         run.emit("node_started", path)
         if earlier is None:
-            return NodeRecord("running", time.time() - run.started, None, {}, {}, [])
-        return NodeRecord("running", earlier.started, None, {}, {}, list(earlier.logs))
+            return NodeRecord("running", time.time() - run.started, None, {}, {})
+        return NodeRecord("running", earlier.started, None, {}, {}, tuple(earlier.logs))
 
     def _find_member(self, node_id: str) -> NodePlan:
         seen = {self._node.id: self._node}

@@ -12,13 +12,19 @@ from wirework.core.values import check_size, too_large
 from wirework.engine.frame import Frame
 
 PARAGRAPH = "\n\n"
+PLAIN_TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "int", float: "float", list: "list", dict: "dict"}
+"""Most values are just what their port declares, and this tells so at a glance."""
 
 Delivery = tuple[StandardMessage, str]
 """A message, with the type that its wire declares."""
 
 
 def deliveries(wired: WiredInput, frame: Frame) -> list[Delivery]:
-    return [(message, outlet.gives) for outlet in wired.outlets if (message := frame.read(outlet)) is not None]
+    arrived = []
+    for outlet in wired.outlets:
+        if (message := frame.read(outlet)) is not None:
+            arrived.append((message, outlet.gives))
+    return arrived
 
 
 def joined(wired: WiredInput, arrived: list[Delivery]) -> Delivery:
@@ -56,7 +62,9 @@ def port_value(wired: WiredInput, arrived: list[Delivery], whole: Delivery) -> A
 def _held_to_port(wired: WiredInput, delivery: Delivery) -> Any:
     message, given = delivery
     port = wired.port
-    value = types.adapt(message.value, given, port.takes, port.coerce)
+    value = message.value
+    if PLAIN_TYPES.get(type(value)) not in port.takes:
+        value = types.adapt(value, given, port.takes, port.coerce)
     if port.schema is not None and (reason := schemas.violation(value, port.schema)):
         raise NodeError("type-mismatch", f"got a value that does not fit its schema {reason}.")
     return value

@@ -5,7 +5,8 @@ from typing import Any
 
 from wirework.compiler.plan import NodePlan
 from wirework.core.errors import NodeError
-from wirework.engine.binding import bind, own_copy
+from wirework.core.values import copy_of
+from wirework.engine.binding import bind
 from wirework.engine.context import NodeContext
 from wirework.engine.failures import failure_of
 from wirework.engine.frame import Frame
@@ -43,9 +44,10 @@ class Cluster:
         below = await self.objects_on(member)
         context = self._root.for_member(member, f"{self._path}/{member.id}", self._record)
         try:
-            bound = bind(member, self._frame, {}, self._general)
-            bound = bound if member.is_builtin else own_copy(bound)
-            return await member.unit().provide(bound.inputs | below, bound.config, context)
+            inputs, config, _ = bind(member, self._frame, {}, self._general)
+            if not member.is_builtin:
+                inputs, config = copy_of(inputs), copy_of(config)
+            return await member.unit().provide(inputs | below, config, context)
         except Exception as error:
             failure = failure_of(error, self._path, self._frame.run.services.root)
             raise NodeError(failure.code, f'In "{member.id}": {failure.message}') from None

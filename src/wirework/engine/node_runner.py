@@ -9,7 +9,8 @@ from wirework.compiler.plan import Need, NodePlan
 from wirework.core.clock import iso_time
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
-from wirework.engine.binding import Bound, bind, own_copy
+from wirework.core.values import copy_of
+from wirework.engine.binding import Bound, bind
 from wirework.engine.context import NodeContext
 from wirework.engine.deadlines import OutOfTime, by_deadline, earliest
 from wirework.engine.failures import describe_ending
@@ -45,11 +46,11 @@ async def run_node(node: NodePlan, frame: Frame, run_scope: RunScope) -> None:
         frame.deliver(node.id, earlier.outputs)
         return
     if dead := frame.unmet(node.needs):
-        record = NodeRecord("skipped", now - run.started, None, _NOTHING, _NOTHING, [], reason=_why_skipped(dead))
+        record = NodeRecord("skipped", now - run.started, None, _NOTHING, _NOTHING, reason=_why_skipped(dead))
         _finish(node, frame, path, record, now)
         return
     seen: dict[str, StandardMessage] = {}
-    logs = list(earlier.logs) if earlier is not None and earlier.status == "paused" else []
+    logs = tuple(earlier.logs) if earlier is not None and earlier.status == "paused" else ()
     record = NodeRecord("running", now - run.started, None, seen, _NOTHING, logs)
     run.emit("node_started", path, None, now)
     try:
@@ -68,16 +69,17 @@ async def run_node(node: NodePlan, frame: Frame, run_scope: RunScope) -> None:
 async def _attempts(
     node: NodePlan, frame: Frame, path: str, record: NodeRecord, bound: Bound, run_scope: RunScope
 ) -> tuple[NodeContext, float]:
-    incoming = None if bound.general is None else bound.general[0]
+    inputs, config, general = bound
+    incoming = None if general is None else general[0]
     attempt = 0
     while True:
         context = NodeContext(node, frame, path, record, incoming, run_scope)
-        given = bound if node.is_builtin else own_copy(bound)
+        given, fields = (inputs, config) if node.is_builtin else (copy_of(inputs), copy_of(config))
         try:
             if node.attachments:
-                work = _with_cluster(node, given, context, Cluster(context, path, record, frame, bound.general))
+                work = _with_cluster(node, given, fields, context, Cluster(context, path, record, frame, general))
             else:
-                work = node.unit().run_process(given.inputs, given.config, context)
+                work = node.unit().run_process(given, fields, context)
             returned = await (work if node.timeout is None else _in_time(work, node.timeout, context, frame, path))
             now = time.time()
             record.outputs = wrap_outputs(node, returned, incoming, iso_time(now))
@@ -96,8 +98,10 @@ async def _attempts(
         await asyncio.sleep(pause)
 
 
-async def _with_cluster(node: NodePlan, bound: Bound, context: NodeContext, cluster: Cluster) -> Any:
-    return await node.unit().run_process(bound.inputs | await cluster.objects_on(node), bound.config, context)
+async def _with_cluster(
+    node: NodePlan, inputs: dict[str, Any], config: dict[str, Any], context: NodeContext, cluster: Cluster
+) -> Any:
+    return await node.unit().run_process(inputs | await cluster.objects_on(node), config, context)
 
 
 async def _in_time(work: Awaitable[Any], seconds: float, context: NodeContext, frame: Frame, path: str) -> Any:

@@ -9,6 +9,7 @@ from wirework.core.errors import NodeError
 from wirework.core.messages import FORMATS, StandardMessage
 from wirework.core.problems import suggest
 from wirework.core.values import parse_json
+from wirework.engine.inputs import PLAIN_TYPES
 from wirework.sdk.ports import PortDefinition
 
 
@@ -37,25 +38,32 @@ def wrap_outputs(
 def _stamped(
     node: NodePlan, port: PortDefinition, value: Any, incoming: StandardMessage | None, timestamp: str
 ) -> StandardMessage:
-    if (
-        port.passes_input
-        and incoming is not None
-        and (node.is_builtin or type(value) is str)
-        and value is incoming.value
-    ):
-        return incoming.restamped(incoming.metadata, node.id, timestamp)
-    if not isinstance(value, StandardMessage):
-        message = StandardMessage.of(value)
-    else:
-        message = value if node.is_builtin else _own_copy(value)
     if port.passes_input:
-        metadata = message.metadata if incoming is None else {**incoming.metadata, **message.metadata}
-        return message.restamped(metadata, node.id, timestamp)
-    if not types.holds(message.value, port.gives):
-        message = StandardMessage.of(_converted(message.value, port), message.metadata)
+        return _passed_on(node, value, incoming, timestamp)
+    message = _message_of(node, value)
+    held = message.value
+    if PLAIN_TYPES.get(type(held)) != port.gives and not types.holds(held, port.gives):
+        message = StandardMessage.of(_converted(held, port), message.metadata)
     if port.schema is not None and (reason := schemas.violation(message.value, port.schema)):
         raise NodeError("type-mismatch", f"the value does not fit the port's schema {reason}.")
-    return message.restamped(message.metadata, node.id, timestamp)
+    if isinstance(value, StandardMessage):
+        return message.restamped(message.metadata, node.id, timestamp)
+    message.source_node, message.timestamp = node.id, timestamp
+    return message
+
+
+def _passed_on(node: NodePlan, value: Any, incoming: StandardMessage | None, timestamp: str) -> StandardMessage:
+    if incoming is not None and (node.is_builtin or type(value) is str) and value is incoming.value:
+        return incoming.restamped(incoming.metadata, node.id, timestamp)
+    message = _message_of(node, value)
+    metadata = message.metadata if incoming is None else {**incoming.metadata, **message.metadata}
+    return message.restamped(metadata, node.id, timestamp)
+
+
+def _message_of(node: NodePlan, value: Any) -> StandardMessage:
+    if not isinstance(value, StandardMessage):
+        return StandardMessage.of(value)
+    return value if node.is_builtin else _own_copy(value)
 
 
 def _converted(value: Any, port: PortDefinition) -> Any:

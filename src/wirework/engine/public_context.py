@@ -115,7 +115,7 @@ class PublicContext:
         elif len(text) > LONGEST_LOG_LINE:
             # Masked first, or the cut could leave the start of a secret.
             text = self._frame.run.services.masker.mask(text)[:LONGEST_LOG_LINE] + "…"
-        logs.append(text)
+        self._record.add_log(text)
         self._frame.run.emit("log", self._path, {"text": text})
 
     def progress(self, text: str, done: float | None = None, total: float | None = None) -> None:

@@ -1,6 +1,6 @@
 """What a run knows about one node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,7 +37,8 @@ class NodeRecord:
     finished: float | None
     inputs: Messages
     outputs: Messages
-    logs: list[str]
+    logs: Sequence[str] = ()
+    """A list from its first line on. Most nodes log nothing."""
     error: dict[str, Any] | None = None
     reason: str | None = None
     """Why it was skipped."""
@@ -48,12 +49,17 @@ class NodeRecord:
         """A failure that went down an error wire is a result like any other."""
         return self.status in ("completed", "skipped") or "error" in self.outputs
 
+    def add_log(self, text: str) -> None:
+        if not isinstance(self.logs, list):
+            self.logs = list(self.logs)
+        self.logs.append(text)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "status": self.status,
             "started": round(self.started, 6),
             "finished": None if self.finished is None else round(self.finished, 6),
-            "logs": self.logs,
+            "logs": list(self.logs),
             "inputs": {port: message.to_dict() for port, message in self.inputs.items()},
             "outputs": {port: message.to_dict() for port, message in self.outputs.items()},
             "error": self.error,

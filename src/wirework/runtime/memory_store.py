@@ -12,8 +12,9 @@ from typing import Any
 
 from wirework.core.values import copy_of
 from wirework.engine import run_states
+from wirework.engine.events import Event
 from wirework.engine.journal import Entry, MemoryJournal, Step
-from wirework.engine.records import Spend
+from wirework.engine.records import NodeRecord, Spend
 from wirework.engine.storage import (
     Admission,
     AlreadyAdmitted,
@@ -42,9 +43,19 @@ class _Kept:
     usage: Spend = field(default_factory=Spend)
     finished: float | None = None
     entries: list[Entry] = field(default_factory=list)
+    records: Mapping[str | None, NodeRecord] = field(default_factory=dict)
+    """What is kept of a completed run's journal. It is never played again, and the rest slows garbage collection."""
     asked: Sequence[Pending] = ()
     answers: dict[str, Step] = field(default_factory=dict)
     holder: "_Held | None" = None
+
+    def keep_only_records(self) -> None:
+        ends = (entry for entry in self.entries if type(entry) is Event and entry.type == "node_finished")
+        self.records, self.entries = {end.node: end.data for end in ends if isinstance(end.data, NodeRecord)}, []
+
+    def journal(self) -> list[Entry]:
+        ends = (Event(0, self.info.started, "node_finished", path, record) for path, record in self.records.items())
+        return [*self.entries, *ends]
 
 
 class MemoryStore:
@@ -101,7 +112,7 @@ class MemoryStore:
             kept = self._find(run_id)
             info, ticket = kept.info, kept.holder and kept.holder.ticket
             outcome = _QUEUED if ticket and not ticket.done() else kept.outcome
-            found = list(kept.entries) if entries else []
+            found = kept.journal() if entries else []
             head = run_id, info.flow, info.started, kept.finished
             return StoredRun(*head, info.request, outcome, kept.usage, found, kept.secrets.masker)
 
@@ -144,6 +155,8 @@ class MemoryStore:
 
     def _end(self, kept: _Kept, outcome: Outcome) -> None:
         kept.outcome, kept.finished = outcome, time.time()
+        if outcome.status == "completed":
+            kept.keep_only_records()
         if outcome.status in run_states.FINISHED:
             self._finished[kept.info.run_id] = None
             if len(self._finished) > KEPT_RUNS:

@@ -40,7 +40,7 @@ class Result:
     @classmethod
     def of(cls, stored: StoredRun) -> "Result":
         ledger = Ledger(stored.entries)
-        usage = ledger.total_usage() if stored.entries else stored.usage
+        usage = ledger.total_usage() if ledger.usage else stored.usage
         return cls(stored.run_id, stored.flow, stored.outcome, usage, ledger.nodes, stored.masker)
 
     @cached_property

@@ -179,7 +179,7 @@ def _make_unit(declaration: _Declaration, label: str) -> type[FlowUnit]:
             return schema
 
         async def run_process(self, inputs: dict[str, Any], config: dict[str, Any], context: Context) -> dict[str, Any]:
-            arguments = dict(config)
+            arguments = config.copy()
             if takes_input and "input" in inputs:
                 arguments["input"] = inputs["input"]
             for name, convert in converters:
