@@ -87,6 +87,11 @@ def test_what_is_not_exported_is_named(model, tmp_path):
         assert any(words in note for note in exported.notes), words
 
 
+def test_a_sub_agents_memory_is_named(model, tmp_path):
+    document = flow("start -> a; b.agent -> a", a=node("agent"), b=node("agent", memory="conversation"))
+    assert any("hears only its request" in note for note in export(document, tmp_path).notes)
+
+
 def test_exporting_runs_no_code(model, tmp_path):
     code = "open('ran', 'w').close()\ndef callback(context): pass\n"
     (tmp_path / "mine.py").write_text(code.replace("callback", "mine"))

@@ -40,6 +40,8 @@ def root_notes(node: NodePlan, reader: FlowReader, module: Module) -> Iterator[s
 def sub_agent_notes(node: NodePlan, steps: int | None, root_steps: int | None) -> Iterator[str]:
     if steps != root_steps:
         yield f'"max_steps" ({steps}) is not exported. ADK gives a sub-agent the limit in run_config.'
+    if node.constants.get("memory") == "conversation":
+        yield '"memory: conversation" is not exported. The sub-agent hears only its request.'
     if asking := [giver.id for giver in members(node, "tools") if giver.constants.get("approval")]:
         yield f"ADK cannot ask for approval inside a sub-agent, so calls to {quoted(asking)} are refused."
 
