@@ -147,7 +147,10 @@ def test_a_print_does_not_spoil_the_commands_json(agent, tmp_path):
         ("def callback(c):\n  next(iter([]))", "(at line 2"),
         ("def callback(c):\n  raise TimeoutError", "TimeoutError (at line 2"),
         ("import nowhere\ndef callback(c): pass", "No module named 'nowhere' (at line 1"),
-        ("import rules\ndef callback(c):\n  rules.check()", "at line 2 of rules.py: raise ValueError, called from line 3 of the code"),
+        (
+            "import rules\ndef callback(c):\n  rules.check()",
+            "at line 2 of rules.py: raise ValueError, called from line 3 of the code",
+        ),
         ("callback = 3", 'must define a function called "callback"'),
         ("callback = lambda: None", "Write def callback(callback_context):"),
     ],
