@@ -173,7 +173,9 @@ class Budget:
 
     def count(self, value: Any) -> Any:
         """Add a finished value to those of its field, which share the size limit."""
-        self._result_size += self.weigh(value).size
+        # What was not made here is within the limits, and encoding it is far quicker than weighing it.
+        is_given = isinstance(value, list | dict) and id(value) not in self._known
+        self._result_size += len(text_of(value)) if is_given else self.weigh(value).size
         allow_size(self._result_size)
         return value
 
