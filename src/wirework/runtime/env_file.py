@@ -36,8 +36,8 @@ def read_env_file(root: Path) -> dict[str, str]:
         elif written.partition("=")[2].lstrip().startswith(("“", "”", "„", "‘")):
             message = _CURLY
         else:
-            path = _WINDOWS_PATH.match(written.partition("=")[2])
-            variables[name] = path[1] if path else value
+            windows_path = _WINDOWS_PATH.match(written.partition("=")[2])
+            variables[name] = windows_path[1] if windows_path else value
             continue
         blank_lines = written.count("\n", 0, len(written) - len(written.lstrip()))
         problems.append(Problem("bad-file", message, file=FILE, line=line + blank_lines))
