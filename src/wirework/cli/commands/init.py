@@ -60,4 +60,5 @@ def _say_model(out: Terminal, model: str | None, key: str | None) -> None:
         out.say("No API key was found, so wirework.toml sets the model to ", (model, "bold"), ".")
         out.say("That is a small model that runs on this machine. It is downloaded on first use.")
         if importlib.util.find_spec("mistralrs") is None:
-            out.say('It needs the "local" extra. In Wirework\'s folder, run: pip install ".[local]"')
+            out.say('It needs the "local" extra. Install Wirework again with it, as in: pip install ".[local]"')
+        out.say("It calls no tools. For a hosted model, open Settings in the editor, or see wirework.toml.")
