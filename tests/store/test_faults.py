@@ -158,3 +158,8 @@ async def test_a_folder_may_have_any_name(folder):
     file = folder / "100% é?#%41" / "runs.db"
     assert (await obeying(url_of(file)).arun("ask:a", session="s")).status == "paused"
     assert file.exists()
+
+
+async def test_other_accounts_cannot_read_a_new_database(sqlite_url, sqlite_file):
+    await obeying(sqlite_url).arun("pay:a")
+    assert {file.stat().st_mode & 0o77 for file in sqlite_file.parent.glob("runs.db*") if file.is_file()} == {0}

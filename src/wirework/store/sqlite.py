@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,9 @@ class Sqlite(database.Database):
         self.place = str(file)
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
+            # It holds conversations, so a new one is its owner's alone. SQLite gives its log the same mode.
+            with suppress(FileExistsError):
+                file.touch(0o600, exist_ok=False)
         except OSError as error:
             raise failures.explain(error, self.place) from None
         self._refuse_if_unfit()
