@@ -15,7 +15,7 @@ from sqlalchemy import event
 
 from support.stored_runs import obeying, start
 from wirework.core.masking import Masker
-from wirework.core.messages import StandardMessage
+from wirework.core.messages import StandardMessage, restamped
 from wirework.engine.events import Event
 from wirework.engine.journal import Step
 from wirework.engine.records import NodeRecord, Spend
@@ -79,7 +79,7 @@ def any_entry(chance, seq, messages):
         return Step("result", f"é[{seq}]/a#b", any_value(chance))
     if chance.random() < 0.3:
         return Event(seq, seq / 4, "log", chance.choice([None, "a"]), chance.choice([None, {"text": any_text(chance)}]))
-    messages.append(StandardMessage.of(any_value(chance)).restamped({"m": any_value(chance)}, "a", "now"))
+    messages.append(restamped(StandardMessage.of(any_value(chance)), {"m": any_value(chance)}, "a", "now"))
     ports = [{f"p{n}": chance.choice(messages) for n in range(chance.randrange(3))} for _ in range(2)]
     error, usage = chance.choice([None, {"message": any_text(chance)}]), chance.choice([None, Spend(1, 2, 0.1)])
     record = NodeRecord("completed", 0.25, 1.5, *ports, [any_text(chance)], error, None, usage)

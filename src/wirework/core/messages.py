@@ -8,14 +8,20 @@ from wirework.core.values import check_nesting, check_size, json_text
 
 FORMATS = ("text", "json", "html", "markdown")
 
-_UNPARSED: Any = object()
 _SHORT = 2**63
 # For our own text, which has no white space to skip.
 _decode = json.JSONDecoder().raw_decode
 
 
+class _Parsed:
+    """Apart, so that the parsed content is no field of the dataclass."""
+
+    __slots__ = ("_parsed",)
+    _parsed: Any
+
+
 @dataclass(slots=True)
-class StandardMessage:
+class StandardMessage(_Parsed):
     """A value with what is known of it. With `format_type` "json", `content` is the value's JSON text."""
 
     content: str
@@ -23,7 +29,6 @@ class StandardMessage:
     format_type: str = "text"
     source_node: str | None = None
     timestamp: str | None = None
-    _parsed: Any = field(default=_UNPARSED, repr=False, compare=False)
 
     @classmethod
     def of(cls, value: Any, metadata: dict[str, Any] | None = None) -> "StandardMessage":
@@ -32,32 +37,41 @@ class StandardMessage:
             check_size(value)
             return cls(value if type(value) is str else str.__str__(value), metadata or {})
         if type(value) is int and -_SHORT < value < _SHORT:
-            return cls(str(value), metadata or {}, "json", None, None, value)
-        text = json_text(value)
-        check_size(text)
-        parsed = _decode(text)[0]
-        if isinstance(parsed, str):
-            return cls(parsed, metadata or {})
-        check_nesting(parsed, text)
-        return cls(text, metadata or {}, "json", _parsed=parsed)
+            text = str(value)
+        else:
+            text = json_text(value)
+            check_size(text)
+            value = _decode(text)[0]
+            if isinstance(value, str):
+                return cls(value, metadata or {})
+            check_nesting(value, text)
+        message = cls(text, metadata or {}, "json")
+        message._parsed = value
+        return message
 
     @property
     def value(self) -> Any:
         """The plain value that a node gets."""
         if self.format_type != "json":
             return self.content
-        if self._parsed is _UNPARSED:
+        try:
+            return self._parsed
+        except AttributeError:
             self._parsed = json.loads(self.content)
-        return self._parsed
-
-    def restamped(self, metadata: dict[str, Any], source_node: str, timestamp: str) -> "StandardMessage":
-        return StandardMessage(self.content, metadata, self.format_type, source_node, timestamp, self._parsed)
+            return self._parsed
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "content": self.content,
-            "metadata": self.metadata,
+            "metadata": self.metadata or {},
             "format_type": self.format_type,
             "source_node": self.source_node,
             "timestamp": self.timestamp,
         }
+
+
+def restamped(message: StandardMessage, metadata: dict[str, Any], source_node: str, timestamp: str) -> StandardMessage:
+    copy = StandardMessage(message.content, metadata, message.format_type, source_node, timestamp)
+    if message.format_type == "json" and hasattr(message, "_parsed"):
+        copy._parsed = message._parsed
+    return copy

@@ -6,7 +6,7 @@ from typing import Any
 from wirework.compiler.plan import NodePlan
 from wirework.core import schemas, types
 from wirework.core.errors import NodeError
-from wirework.core.messages import FORMATS, StandardMessage
+from wirework.core.messages import FORMATS, StandardMessage, restamped
 from wirework.core.problems import suggest
 from wirework.core.values import parse_json
 from wirework.engine.inputs import PLAIN_TYPES
@@ -47,17 +47,17 @@ def _stamped(
     if port.schema is not None and (reason := schemas.violation(message.value, port.schema)):
         raise NodeError("type-mismatch", f"the value does not fit the port's schema {reason}.")
     if isinstance(value, StandardMessage):
-        return message.restamped(message.metadata, node.id, timestamp)
+        return restamped(message, message.metadata, node.id, timestamp)
     message.source_node, message.timestamp = node.id, timestamp
     return message
 
 
 def _passed_on(node: NodePlan, value: Any, incoming: StandardMessage | None, timestamp: str) -> StandardMessage:
     if incoming is not None and (node.is_builtin or type(value) is str) and value is incoming.value:
-        return incoming.restamped(incoming.metadata, node.id, timestamp)
+        return restamped(incoming, incoming.metadata, node.id, timestamp)
     message = _message_of(node, value)
     metadata = message.metadata if incoming is None else {**incoming.metadata, **message.metadata}
-    return message.restamped(metadata, node.id, timestamp)
+    return restamped(message, metadata, node.id, timestamp)
 
 
 def _message_of(node: NodePlan, value: Any) -> StandardMessage:

@@ -3,7 +3,7 @@ from typing import Any, cast
 from wirework.core import limits
 from wirework.core.clock import iso_now
 from wirework.core.errors import NodeError
-from wirework.core.messages import StandardMessage
+from wirework.core.messages import StandardMessage, restamped
 from wirework.sdk.context import Context, LoopContext
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.roles import LoopUnit
@@ -51,7 +51,7 @@ class Repeat(LoopUnit):
             raise NodeError("limit-exceeded", f"A loop has at most {limits.LOOP_ITEMS:,} passes. Lower max_passes.")
         item = context.message or StandardMessage.of(None)
         for index in range(passes):
-            returned = await loop.run_pass(item.restamped(item.metadata, context.node_id, iso_now()), index)
+            returned = await loop.run_pass(restamped(item, item.metadata, context.node_id, iso_now()), index)
             if "finish" in returned:
                 return {"done": returned["finish"]}
             if "again" not in returned:
