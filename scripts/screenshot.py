@@ -31,6 +31,10 @@ def main() -> None:
             with editor_server(scratch) as server:
                 page = browser.new_page(viewport={"width": 1680, "height": 920})
                 editor = Editor(page, server, scratch).open("support_router")
+                # The first turn's times would be those of Python's imports.
+                expect(editor.say(QUESTION)).to_have_attribute("data-turn", "completed", timeout=120_000)
+                page.get_by_role("button", name="Start a new session").click()
+                expect(page.locator("[data-turn]")).to_have_count(0)
                 expect(editor.say(QUESTION).locator("strong")).to_have_text("5 business days")
                 expect(page.locator('[data-status="running"]')).to_have_count(0)
                 page.screenshot(path=ROOT / "docs/editor.png", animations="disabled")
