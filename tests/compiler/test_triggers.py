@@ -83,3 +83,8 @@ def test_ticks_in_utc_around_both_changes_of_clock(compile_triggers, cron, after
     plan = compile_triggers(f"  - {{type: schedule, cron: '{cron}', timezone: Europe/Oslo}}").plan
     moments = [datetime.fromisoformat(f"2026-{moment}Z").timestamp() for moment in (after, *ticks)]
     assert [plan.triggers.schedules[0].next_tick(moment) for moment in moments[:-1]] == moments[1:]
+
+
+def test_a_trigger_may_have_the_users_own_keys_and_a_flow_may_name_its_schema(compile_triggers):
+    compiled = compile_triggers("  - {type: schedule, cron: 0 8 * * *, x-owner: desk}\n$schema: flow.schema.json\n")
+    assert compiled.problems == []

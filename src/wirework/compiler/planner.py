@@ -24,7 +24,8 @@ def make_plan(
     running = [node for node in nodes if node.runs]
     templates = [template for node in nodes if not node.is_stray for _, template in node.templates()]
     reply = reply_parts(running)
-    gating = (outlet.node for part in reply for need in part.needs for outlet in need)
+    needs_by_end = {part.end: part.needs for part in reply}
+    gating = (outlet.node for needs in needs_by_end.values() for need in needs for outlet in need)
     return Plan(
         document=document,
         scope=_Planner(running, registry).scope(None),

@@ -55,7 +55,7 @@ class _Reader:
             self._complain("unknown-type", "type", f"There is no trigger of the type {preview(kind)}.{remedy}")
             return None
         for key in self._entry:
-            if key != "type" and key not in _KEYS[kind]:
+            if key != "type" and key not in _KEYS[kind] and not key.startswith("x-"):
                 remedy = self._report.suggest(key[:80], _KEYS[kind], "keys")
                 self._complain("unknown-field", key, f"A {kind} trigger has no key {preview(key)}.{remedy}")
         return self._webhook() if kind == "webhook" else self._schedule()

@@ -154,7 +154,8 @@ async def _read(response: httpx2.Response, most_bytes: int) -> bytes:
         body += piece
         if max(len(body), response.num_bytes_downloaded) > most_bytes:
             size = size_text(most_bytes)
-            raise Unanswered("limit-exceeded", f'The answer from "{response.url.host}" is larger than {size}.')
+            message = f'The answer from "{response.url.host}" is larger than {size}. Ask for less, or a page at a time.'
+            raise Unanswered("limit-exceeded", message)
     return bytes(body)
 
 

@@ -21,7 +21,8 @@ def document_of(raw: Any, source: Source, report: Report) -> Document:
         report.stop("bad-file", f'The flow is {found}. Write a mapping with "nodes" and "edges".', source.line(()))
     top = Entry(raw, (), "the flow", source, report)
     _check_version(top)
-    top.check_keys(_KEYS)
+    # Text editors read a JSON file's "$schema".
+    top.check_keys((*_KEYS, "$schema") if "$schema" in raw else _KEYS)
     name, description, triggers = top.text("name"), top.text("description"), _triggers(top)
     written_edges = _list(top, "edges", 'a list, with "- " before each edge') or []
     edges = [
