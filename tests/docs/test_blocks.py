@@ -130,7 +130,6 @@ def test_an_editors_settings_cover_both_kinds_of_flow_file(block):
 
 def run_python(block):
     module = types.ModuleType("example")
-    module.wirework = wirework
     exec(compile(block.text, str(block), "exec"), vars(module))
     return module
 

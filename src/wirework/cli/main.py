@@ -24,6 +24,7 @@ from wirework.cli.commands.schema import schema
 from wirework.cli.commands.serve import serve
 from wirework.cli.commands.test import test
 from wirework.cli.commands.worker import worker
+from wirework.cli.help import PlainCommand
 from wirework.cli.signals import raise_terminated
 from wirework.cli.status import CallError
 from wirework.cli.terminal import OutputLost, terminal
@@ -52,7 +53,7 @@ _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for command in COMMANDS:
-    app.command()(command)
+    app.command(cls=PlainCommand)(command)
 
 
 def _print_version(asked: bool) -> None:
