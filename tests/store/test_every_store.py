@@ -198,7 +198,7 @@ async def test_an_admission_key_has_one_run(store_url):
 async def test_a_secret_is_masked_in_later_turns_however_often_it_changed(store_url, monkeypatch):
     async def echo(message, context):
         if message == "read":
-            return context.services.secret("TOKEN")
+            return context.secret("TOKEN")
         return "/".join(said["content"] for said in await context.services.conversation(10))
 
     loaded = wirework.load(flow("start -> echo", echo=node("echo")), nodes=[unit("echo", echo)], store=store_url)

@@ -12,8 +12,10 @@ from wirework.core.clock import iso_now
 from wirework.core.errors import NodeError
 from wirework.models.catalog import get_model
 from wirework.models.chat import ChatModel, ChatReply, ChatRequest, Usage
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.outside import outside_of
+from wirework.sdk.role_contexts import ClusterContext
+from wirework.sdk.services import services_of
 
 
 def choose_model(reference: str | None, context: Context) -> ChatModel:
@@ -24,14 +26,14 @@ def choose_model(reference: str | None, context: Context) -> ChatModel:
 
 
 def _real_model(reference: str | None, context: Context) -> ChatModel:
-    reference = reference or context.services.default_model
+    reference = reference or services_of(context).default_model
     if not reference:
         raise NodeError(
             "missing-model",
             'No model is set. Give this node a "model" such as openai:gpt-5-mini, or set a default with --model, '
             'WIREWORK_MODEL or model = "provider:name" in wirework.toml.',
         )
-    return get_model(reference, context.services)
+    return get_model(reference, services_of(context))
 
 
 @dataclass(slots=True)

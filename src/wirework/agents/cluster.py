@@ -13,7 +13,7 @@ from wirework.agents.tools.calling import ToolCalls
 from wirework.agents.tools.toolbox import open_toolbox
 from wirework.core.errors import NodeError
 from wirework.models.chat import ChatMessage
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 
 
 async def run_cluster(

@@ -6,7 +6,7 @@ from typing import Any
 from wirework.core.errors import NodeError
 from wirework.core.values import preview, text_of
 from wirework.models.chat import ChatMessage, Role
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 
 Prompt = str | list[dict[str, Any]]
 

@@ -47,12 +47,16 @@ def _overlay(declared: Sequence[PortDefinition], dynamic: Sequence[PortDefinitio
     return [*(port for port in declared if port.id not in replaced), *dynamic]
 
 
+def _socket_of(entry: FieldDefinition) -> PortDefinition:
+    return PortDefinition(entry.id, entry.label, data_type=entry.data_type, accepted_types=entry.takes, coerce=True)
+
+
 def _complete(unit: type[FlowUnit], schema: UISchema) -> Interface:
     fields = {entry.id: entry for entry in schema.fields}
     if issubclass(unit, NoteUnit):
         return Interface(fields=fields, is_flow_node=False)
     inputs = {port.id: port for port in schema.inputs}
-    inputs |= {name: entry.socket for name, entry in fields.items() if not entry.fixed}
+    inputs |= {name: _socket_of(entry) for name, entry in fields.items() if not entry.fixed}
     outputs = {port.id: port for port in schema.outputs}
     first_output = None if unit.BRANCHES or issubclass(unit, LoopUnit) else next(iter(outputs), None)
     is_flow_node = not outputs or any(port.gives not in types.STRUCTURAL_TYPES for port in outputs.values())

@@ -148,7 +148,7 @@ def _remedy(wire: Wire, target: PortDefinition) -> str:
         return "Wire a node whose source type the port accepts."
     if _DEFAULT_TARGETS.get(wire.gives) == "tools" and "tools" not in wire.target.interface.inputs:
         return f'"{wire.target.id}" ({wire.target.spec.type}) cannot use tools. Wire them to an agent node.'
-    if types.is_data(wire.gives) and target.takes_data:
+    if types.is_data(wire.gives) and any(map(types.is_data, target.takes)):
         return "Wire a node that gives what the port takes, or convert the value with an expression or a transform."
     return "Tools, callbacks and links go only to the ports made for them, and those take no data."
 

@@ -103,6 +103,9 @@ class PublicContext:
     def _lend(self, message: StandardMessage) -> StandardMessage:
         return message if self._node.is_builtin else StandardMessage(**copy_of(message.to_dict()))
 
+    def secret(self, name: str) -> str | None:
+        return self.services.secret(name)
+
     def resolve_path(self, written: str) -> Path:
         return project_path(self.services.root, written)
 

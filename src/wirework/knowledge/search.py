@@ -14,6 +14,7 @@ from wirework.knowledge.index import Index
 from wirework.knowledge.job import Job
 from wirework.knowledge.meaning import embedder_for
 from wirework.sdk.context import Context
+from wirework.sdk.services import services_of
 
 LONGEST_QUERY = 10_000
 _CANDIDATES = 100
@@ -42,7 +43,8 @@ async def search(written: str, query: str, most: int, context: Context) -> Found
     if len(query) > LONGEST_QUERY:
         context.log(f"Only the first {LONGEST_QUERY:,} characters of the query are used.")
     query = query[:LONGEST_QUERY].encode(errors="replace").decode()
-    work = _Search(context.services.root.resolve(), place, written, query, most, context.services.environment(), job)
+    services = services_of(context)
+    work = _Search(services.root.resolve(), place, written, query, most, services.environment(), job)
     thread = _threads.setdefault(place, ThreadPoolExecutor(1, "wirework-knowledge"))
     try:
         return await loop.run_in_executor(thread, work.run)

@@ -53,10 +53,6 @@ class PortDefinition:
     def takes(self) -> tuple[str, ...]:
         return tuple(types.canonical(kind) for kind in self.accepted_types or ())
 
-    @cached_property
-    def takes_data(self) -> bool:
-        return any(types.is_data(kind) for kind in self.takes)
-
 
 @dataclass(frozen=True)
 class FieldDefinition:
@@ -110,10 +106,6 @@ class FieldDefinition:
     @cached_property
     def takes(self) -> tuple[str, ...]:
         return tuple(types.canonical(kind) for kind in self.accepted_types or [self.data_type])
-
-    @cached_property
-    def socket(self) -> PortDefinition:
-        return PortDefinition(self.id, self.label, data_type=self.data_type, accepted_types=self.takes, coerce=True)
 
 
 @dataclass(frozen=True)

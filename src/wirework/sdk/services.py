@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,3 +53,8 @@ class Services(Protocol):
 
     async def conversation(self, turns: int) -> list[dict[str, Any]]:
         """The last turns as `messages`: those that the caller sent along, else the session's."""
+
+
+def services_of(context: object) -> Services:
+    """For built-in nodes. It is no part of `Context`, which is kept for good."""
+    return cast(Services, cast(Any, context).services)

@@ -17,6 +17,7 @@ from typing import Any
 
 from wirework.core.errors import NodeError
 from wirework.sdk.context import Context
+from wirework.sdk.services import services_of
 from wirework.workers import protocol
 from wirework.workers.process import WorkerKilled, WorkerProcess
 
@@ -194,7 +195,7 @@ if sys.platform != "win32":
 
 async def call_worker(context: Context, operation: str, **arguments: Any) -> Any:
     """Run an operation in a worker of the node's project. What it prints becomes the node's log."""
-    services = context.services
+    services = services_of(context)
     return await _shared.call(
         operation, arguments, root=services.root, environment=services.environment(), log=context.log
     )

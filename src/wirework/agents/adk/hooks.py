@@ -31,7 +31,7 @@ from wirework.agents.port import AgentSpec
 from wirework.core.errors import NodeError
 from wirework.core.values import copy_of
 from wirework.models.chat import ChatMessage, ChatReply, ChatRequest, ToolCall, ToolDeclaration
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 
 STATE_SHELF = "state"
 _IDLE_ACTIONS = ("skip_summarization", "escalate", "transfer_to_agent")

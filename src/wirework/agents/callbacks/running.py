@@ -12,7 +12,7 @@ from wirework.agents.callbacks.output import captured
 from wirework.agents.callbacks.parameters import WrongParameters, match
 from wirework.agents.callbacks.results import describe_wrong_result
 from wirework.core.errors import NodeError
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.services import Services
 from wirework.sdk.threads import in_daemon_thread
 from wirework.workers.tracebacks import describe_exception

@@ -12,7 +12,7 @@ from wirework.agents.tools.running import run_tool
 from wirework.agents.tools.toolbox import Offer
 from wirework.core.values import preview, text_of
 from wirework.models.chat import ChatMessage, ToolCall
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 
 
 def call_key(place: int, position: int, name: str, written: Sequence[ToolCall]) -> str:

@@ -7,7 +7,7 @@ from wirework.agents.bounds import deadline, limited_to
 from wirework.agents.tools.base import Tool
 from wirework.agents.tools.running import attempts
 from wirework.core.errors import NodeError
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 
 Work = Callable[[dict[str, Any], ClusterContext], Awaitable[Any]]
 

@@ -10,7 +10,7 @@ from wirework.agents.tools.base import Tool, ToolSource
 from wirework.core.errors import NodeError, OutcomeUnknown
 from wirework.core.messages import StandardMessage
 from wirework.engine.failures import failure_of
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.threads import in_daemon_thread
 
 if TYPE_CHECKING:

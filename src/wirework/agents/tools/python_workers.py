@@ -11,7 +11,7 @@ from typing import Any
 from wirework.agents.tools.base import Tool
 from wirework.agents.tools.python_include import included
 from wirework.core.errors import NodeError, OutcomeUnknown
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.workers.pool import call_worker
 from wirework.workers.process import WorkerKilled
 

@@ -11,8 +11,8 @@ from wirework.agents.tools.toolbox import Offer
 from wirework.core.errors import NodeError, OutcomeUnknown
 from wirework.core.schemas import violation
 from wirework.core.values import copy_of, preview
-from wirework.sdk.context import ClusterContext
 from wirework.sdk.outside import Call, through
+from wirework.sdk.role_contexts import ClusterContext
 
 FATAL = ("callback-failed", "outcome-unknown")
 """Failures that no model is told of. It could go round a broken guard, or repeat what a person chose not to."""

@@ -9,7 +9,7 @@ from wirework.agents.together import together
 from wirework.agents.tools.base import Tool, ToolSource, safe_name
 from wirework.core.errors import NodeError
 from wirework.models.chat import ToolDeclaration
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from wirework.nodes.actions.incoming import Incoming, incoming_for, sent_message
 from wirework.sdk.context import Context
 from wirework.sdk.outside import Call, is_held_back, through
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.services import services_of
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ async def _letter(config: dict[str, Any], incoming: Incoming, context: Context) 
     cc = read_addresses("cc", config["cc"])
     if not to:
         raise NodeError("delivery-failed", 'The email has no recipient. Set "to".')
-    usual = context.services.variable("SMTP_FROM") or (_STAND_IN if is_held_back(context) else None)
+    usual = services_of(context).variable("SMTP_FROM") or (_STAND_IN if is_held_back(context) else None)
     senders = read_addresses("from", config["from"] or usual)
     if len(senders) != 1:
         raise NodeError("delivery-failed", 'The email needs one sender. Put SMTP_FROM in .env, or set "from".')
@@ -128,7 +129,7 @@ async def _deliver(letter: "Letter", context: Context) -> Any:
     """Each attempt that reached someone is a side effect of its own, so the next goes only to those left out."""
     from wirework.nodes.actions.email_smtp import MailServer, refusals_text
 
-    server = None if is_held_back(context) else MailServer.of(context.services)
+    server = None if is_held_back(context) else MailServer.of(services_of(context))
     mail = await asyncio.to_thread(letter.as_bytes)
     left = everyone = list(dict.fromkeys(address.addr_spec for address in (*letter.to, *letter.cc)))
     was_sent_now = False

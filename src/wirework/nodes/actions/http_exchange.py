@@ -11,6 +11,7 @@ from wirework.core.values import parse_json
 from wirework.nodes.actions.excerpts import excerpt
 from wirework.sdk.context import Context
 from wirework.sdk.outside import Call, through
+from wirework.sdk.services import services_of
 from wirework.web.fetch import Fetched, Unanswered, fetch, prepare
 from wirework.web.text import decode_body, media_type
 from wirework.web.urls import without_login
@@ -66,7 +67,7 @@ class Exchange:
             method=self.method,
             headers=self.headers,
             body=self.body,
-            allow_hosts=self.context.services.settings.allow_hosts,
+            allow_hosts=services_of(self.context).settings.allow_hosts,
             host_is_written=self.host_is_written,
             follow_redirects=follow_redirects,
         )
@@ -99,7 +100,7 @@ class Exchange:
             fetched = await fetch(
                 urljoin(self.url, location),
                 headers={name: value for name, value in self.headers.items() if name not in ("content-type", "host")},
-                allow_hosts=self.context.services.settings.allow_hosts,
+                allow_hosts=services_of(self.context).settings.allow_hosts,
                 host_is_written=self.host_is_written,
                 redirected_from=self.url,
             )

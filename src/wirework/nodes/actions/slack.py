@@ -13,6 +13,7 @@ from wirework.nodes.actions.incoming import incoming_for, sent_message
 from wirework.sdk.context import Context
 from wirework.sdk.outside import Call, is_held_back, through
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.services import services_of
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 from wirework.web.urls import build_url, is_web_address
 
@@ -117,7 +118,7 @@ async def _sender(config: dict[str, Any], channel: str | None, context: Context)
     from wirework.nodes.actions.slack_senders import WebApi, Webhook
     from wirework.web.fetch import prepare
 
-    services = context.services
+    services = services_of(context)
     if config["webhook_url"] is not None:
         address = build_url(config["webhook_url"])
         if not is_web_address(address.url):

@@ -7,8 +7,9 @@ from wirework.core.clock import iso_now
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
 from wirework.core.values import too_large
-from wirework.sdk.context import Context, LoopContext
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import LoopContext
 from wirework.sdk.roles import LoopUnit
 from wirework.sdk.signals import NodeFailure, Paused, Pending
 

@@ -4,8 +4,9 @@ from wirework.core import limits
 from wirework.core.clock import iso_now
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage, restamped
-from wirework.sdk.context import Context, LoopContext
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import LoopContext
 from wirework.sdk.roles import LoopUnit
 
 

@@ -1,8 +1,9 @@
 from typing import Any, cast
 
 from wirework.core.values import text_of
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.unit import FlowUnit
 
 

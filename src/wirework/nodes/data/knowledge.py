@@ -9,9 +9,10 @@ from wirework.agents.tools.base import Tool, safe_name
 from wirework.core.folders import check_exists
 from wirework.core.messages import StandardMessage
 from wirework.nodes.tools.common import tools_output
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.outside import Call, through
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import KnownFields
 

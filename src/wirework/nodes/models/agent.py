@@ -14,8 +14,9 @@ from wirework.agents.tools.toolbox import Delegate
 from wirework.core.errors import NodeError
 from wirework.nodes.models.fields import reply_fields
 from wirework.nodes.models.replying import ReplyingUnit, reply_outputs
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import FieldProblem, KnownFields
 

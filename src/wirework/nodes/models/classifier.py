@@ -11,8 +11,9 @@ from wirework.core.messages import StandardMessage
 from wirework.core.types import is_messages
 from wirework.core.values import preview, text_of
 from wirework.nodes.models.fields import HISTORY, INSTRUCTIONS, MODEL, check_model, memory_field
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 
 _INPUT = PortDefinition("input", "Data", accepted_sources=["*"], coerce=True, description="What to classify.")

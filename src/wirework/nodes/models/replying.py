@@ -11,8 +11,9 @@ from wirework.agents.replies import unwrapped
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
 from wirework.nodes.models.fields import check_model, check_schema
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import PortDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 
 

@@ -6,8 +6,9 @@ from wirework.agents.tools.delegates import request_tool, run_own_flow, through
 from wirework.agents.tools.toolbox import Delegate
 from wirework.core.errors import NodeError
 from wirework.nodes.tools.common import APPROVAL, tools_output
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import FieldProblem, KnownFields
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from wirework.agents.callbacks import KINDS, Callback, check_code
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import FieldProblem, KnownFields
 

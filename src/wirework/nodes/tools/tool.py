@@ -5,8 +5,9 @@ from typing import Any, cast
 
 from wirework.agents.tools.base import safe_name
 from wirework.nodes.tools.common import APPROVAL, REPEATABLE, tools_output
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import FieldProblem, KnownFields
 from wirework.workers.source import check_tools, public_names

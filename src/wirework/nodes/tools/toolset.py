@@ -11,9 +11,11 @@ from wirework.core.errors import NodeError
 from wirework.core.paths import project_path
 from wirework.core.problems import suggest
 from wirework.nodes.tools.common import APPROVAL, INCLUDE, REPEATABLE, tools_output
-from wirework.sdk.context import ClusterContext, Context
+from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, UISchema
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.roles import MemberUnit
+from wirework.sdk.services import services_of
 from wirework.sdk.unit import FieldProblem, KnownFields
 
 
@@ -69,7 +71,7 @@ class Toolset(MemberUnit):
             return {"tools": BuiltinTools(config["builtin"], timeout, config["approval"], config["include"])}
         from wirework.agents.tools.python_workers import WorkerTools
 
-        code = {"file": module_file(config["module"], context.services.root)}
+        code = {"file": module_file(config["module"], services_of(context).root)}
         return {"tools": WorkerTools(code, timeout, config["approval"], config["repeatable"], config["include"])}
 
 

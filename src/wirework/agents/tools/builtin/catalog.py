@@ -9,7 +9,7 @@ from typing import Any
 
 from wirework.agents.tools.base import Tool
 from wirework.agents.tools.python_include import included
-from wirework.sdk.context import ClusterContext
+from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.threads import in_daemon_thread
 
 TOOLSETS = {

@@ -10,8 +10,8 @@ from wirework.agents.tools.base import Tool, safe_name
 from wirework.agents.tools.mcp.pool import POOL
 from wirework.agents.tools.mcp.servers import FoundDead, Server, mcp_error
 from wirework.core.problems import suggest
-from wirework.sdk.context import ClusterContext
 from wirework.sdk.outside import Call, through
+from wirework.sdk.role_contexts import ClusterContext
 
 if TYPE_CHECKING:
     from mcp.types import Tool as ListedTool

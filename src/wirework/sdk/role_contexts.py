@@ -1,0 +1,92 @@
+"""What the context offers to the private roles, beyond what every node gets."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from wirework.core.messages import StandardMessage
+from wirework.sdk.context import Context
+from wirework.sdk.services import Services
+from wirework.sdk.signals import Answer, PendingKind
+
+
+class LoopContext(Context, Protocol):
+    """What loops get."""
+
+    def is_wired(self, output: str) -> bool: ...
+
+    async def run_pass(
+        self, item: StandardMessage, index: int, *, may_fail: bool = False
+    ) -> dict[str, StandardMessage]:
+        """Run the body once, and give what came to each return port that is not dead.
+
+        `may_fail` says that the loop will go on if the pass fails.
+        """
+
+    def recorded(self, name: str) -> Any:
+        """What `record` was given under this name, earlier in the run or before a resume; else None."""
+
+    def record(self, name: str, value: Any) -> None: ...
+
+    def abandon(self, tasks: "Iterable[asyncio.Task[None]]") -> None:
+        """Cancel passes without waiting for them. The run waits for their side effects before it ends."""
+
+
+class ClusterContext(Context, Protocol):
+    """What agents, model nodes and subflows get."""
+
+    @property
+    def services(self) -> Services: ...
+
+    @property
+    def has_memory(self) -> bool:
+        """False without a session, in a loop's body, in a sub-agent and in a flow that is used as a tool."""
+
+    @property
+    def timeout(self) -> float | None:
+        """The node's own limit in seconds. The engine holds a flow node to it; a member must hold itself."""
+
+    @property
+    def retries(self) -> int:
+        """Likewise, how often the node's work may be tried again."""
+
+    @property
+    def is_nested(self) -> bool:
+        """True in a loop's body, in a sub-agent and in a flow that is used as a tool."""
+
+    def attached(self, port: str) -> list[str]:
+        """The ids of the nodes whose objects are on a structural input, in the same order."""
+
+    def member(self, node_id: str, name: str) -> "AbstractContextManager[ClusterContext]":
+        """Work on behalf of a member of the cluster, which shows as running meanwhile.
+
+        The new context's events, logs and usage stand under that node; its steps are keyed below `name`.
+        """
+
+    def forget(self, *names: str) -> None:
+        """Drop steps whose results were refused, so that a retry does them again."""
+
+    async def pause(self, name: str, question: str, value: Any = None, kind: PendingKind = "approval") -> Answer: ...
+
+    def emit_tool_call(self, call_id: str, name: str, arguments: Any) -> None: ...
+
+    def emit_tool_result(self, call_id: str, name: str, result: Any, is_error: bool) -> None: ...
+
+    def report(self, work: object) -> None:
+        """Tell whoever traces the run of work that has just ended. It is neither an event nor journalled."""
+
+    async def recall(self, turns: int, *, shelf: str = "") -> list[Any]:
+        """What this node remembered in the session's last turns, oldest first. The read is journalled."""
+
+    def remember(self, entry: Any, *, shelf: str = "") -> None:
+        """This turn's entry, written when the turn completes. A shelf is a second memory of the same node."""
+
+    async def conversation(self, turns: int) -> list[dict[str, Any]]:
+        """`Services.conversation`, journalled."""
+
+    async def run_flow(self, message: str, data: Any = None, *, deadline: float | None = None) -> StandardMessage:
+        """Run the flow that this node's `flow` field names, and give its value.
+
+        At `deadline`, on the event loop's clock, it raises `TimeoutError`, or pauses if that cut off a side effect.
+        """
