@@ -64,8 +64,10 @@ class Reader:
                 self.scratch.env.update([setting.split("=")])
                 self.cleanup.enter_context(mock.patch.dict(os.environ, [setting.split("=")]))
             case ["wirework", "serve", "&"]:
-                _, output = self.cleanup.enter_context(forked(self.scratch, "serve", "--port", "0"))
-                self.address = eventually(lambda: re.search(r"(http://127\.0\.0\.1:\d+)\D", output.read_text()))[1]
+                server, output = self.cleanup.enter_context(forked(self.scratch, "serve", "--port", "0"))
+                eventually(lambda: "Ctrl-C" in output.read_text() or not server.is_alive())
+                assert server.is_alive(), output.read_text()
+                self.address = re.search(r"http://127\.0\.0\.1:\d+", output.read_text())[0]
             case ["wirework", *arguments]:
                 return run_forked(self.scratch, *arguments)
             case _:

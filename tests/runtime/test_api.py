@@ -97,3 +97,16 @@ def test_build_takes_the_earlier_messages():
 
     assert wirework.build(HISTORY, "two", lambda: earlier).run().value == ["one", "1"]
     assert list(wirework.build(HISTORY, "two", later).stream())[-1].result["value"] == ["one", "1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("WIREWORK_STORE", "postgresql://flows:open%2Fsesame@db/flows"),
+        ("WIREWORK_STORE", "postgresql://db/flows?password=open%2Fsesame&sslmode=require"),
+        ("PGPASSWORD", "open/sesame"),
+    ],
+)
+def test_the_databases_password_is_masked(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert wirework.load(ECHO).run("Is it open/sesame?").reply == "Is it ***?"

@@ -51,6 +51,7 @@ def test_every_route_but_healthz_refuses_a_caller_without_the_key(server, paths)
             assert answer.status_code in expected, (method, path, given)
     assert server.client.get("/api/runs").json() == before
     assert server.stranger.get("/healthz").json() == {"status": "ok"}
+    assert server.stranger.head("/healthz").status_code == 200
 
 
 @pytest.mark.parametrize("path", ["/hooks/%2e%2e/api/runs", "/healthz/%2e%2e/api/runs", "/healthz%0a", "/api/runs/"])

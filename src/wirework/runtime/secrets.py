@@ -1,7 +1,9 @@
 """The secrets that one run has read."""
 
 import functools
+import re
 import threading
+from urllib.parse import unquote
 
 from wirework.core.masking import MASK, Masker
 from wirework.engine.storage import Secrets
@@ -9,7 +11,14 @@ from wirework.models.catalog import CREDENTIAL_NAMES
 from wirework.runtime.variables import Variables
 from wirework.sdk.services import Settings
 
-ACTION_CREDENTIALS = ("SLACK_BOT_TOKEN", "SMTP_URL", "WIREWORK_API_KEY", "WIREWORK_TEMPORAL_API_KEY")
+ACTION_CREDENTIALS = ("SLACK_BOT_TOKEN", "SMTP_URL", "WIREWORK_API_KEY", "WIREWORK_TEMPORAL_API_KEY", "PGPASSWORD")
+_PASSWORD_IN_URL = re.compile(r"://[^:/@]*:([^@]+)@|[?&]password=([^&]+)")
+
+
+def _of_store(url: str) -> dict[str, str]:
+    if (found := _PASSWORD_IN_URL.search(url)) is None:
+        return {}
+    return {"WIREWORK_STORE": url, "WIREWORK_STORE password": unquote(found[1] or found[2])}
 
 
 @functools.lru_cache(maxsize=64)
@@ -29,8 +38,7 @@ class RunSecrets:
         own = (provider.api_key_env for provider in settings.providers.values() if provider.api_key_env)
         names = (*CREDENTIAL_NAMES, *ACTION_CREDENTIALS, *own)
         self.known = {name: value for name in names if (value := variables.get(name))}
-        if "@" in (store := variables.get("WIREWORK_STORE") or ""):
-            self.known["WIREWORK_STORE"] = store
+        self.known |= _of_store(variables.get("WIREWORK_STORE") or "")
         self.masker = _masker_of(tuple(self.known.items()))
 
     def read(self, name: str) -> str | None:

@@ -28,6 +28,7 @@ def base_app(service: Service, key: str, is_open: Callable[[str], bool]) -> Fast
     app.include_router(listing_routes(service))
 
     @app.get("/healthz", tags=["health"], openapi_extra={"security": []})
+    @app.head("/healthz", include_in_schema=False)
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
