@@ -9,9 +9,7 @@ import pytest
 from support.cli import Scratch
 from support.exported import export, imported
 from support.flows import flow, node
-from wirework.agents.callbacks.loading import ready_names
 from wirework.export import export_agent
-from wirework.export.callbacks import READY_NAMES
 from wirework.export.renaming import renamed
 from wirework.export.syntax import comment, formatted, literal
 from wirework.runtime.loading import load_file
@@ -102,10 +100,6 @@ def test_exporting_runs_no_code(model, tmp_path):
     assert not (tmp_path / "ran").exists()
     imported(exported.code)
     assert (tmp_path / "ran").exists()
-
-
-def test_callbacks_get_every_name_that_needs_no_import():
-    assert set(ready_names()) == READY_NAMES
 
 
 @pytest.mark.parametrize(

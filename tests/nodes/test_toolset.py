@@ -11,7 +11,7 @@ from support.model_server import Reply
 from support.one_node import load_in
 from support.tool_sources import context_in, tools_of
 from support.web_server import site  # noqa: F401
-from wirework.agents.tools.python_functions import source_of
+from wirework.agents.tools.python_functions import LiveFunction
 from wirework.core.errors import NodeError
 from wirework.nodes.tools.toolset import Toolset
 
@@ -146,12 +146,12 @@ async def test_live_functions(context):
     async def waiting(a, b):
         return a + b
 
-    [tool] = await source_of(blocking).list_tools(context)
+    [tool] = await LiveFunction(blocking).list_tools(context)
     assert (tool.name, tool.description) == ("blocking", "Divide.")
     assert await tool.call({"day": "2024-01-01T00:00:00"}, context) == [2024, False]
     with pytest.raises(NodeError, match=r"ZeroDivisionError.*line \d+"):
         await tool.call({"day": "2024-01-01T00:00:00", "by": 0}, context)
-    [tool] = await source_of(functools.partial(waiting, 1)).list_tools(context)
+    [tool] = await LiveFunction(functools.partial(waiting, 1)).list_tools(context)
     assert (tool.name, await tool.call({"b": 2}, context)) == ("waiting", 3)
 
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from wirework.engine.node_runner import FIRST_BACKOFF, LONGEST_BACKOFF
-
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 _silent: ContextVar[bool] = ContextVar("silent", default=False)
 
@@ -55,8 +53,3 @@ def silenced(wanted: bool) -> Iterator[None]:
 
 def is_silenced() -> bool:
     return _silent.get()
-
-
-def backoff(attempt: int) -> float:
-    """Seconds before a member is tried again, as for a node of the flow."""
-    return float(min(FIRST_BACKOFF * 2 ** min(attempt, 16), LONGEST_BACKOFF))

@@ -8,7 +8,7 @@ from wirework.compiler.draft import Node
 from wirework.compiler.environment import Environment
 from wirework.compiler.field_values import accept_literal
 from wirework.compiler.plan import Expression
-from wirework.compiler.report import Report
+from wirework.compiler.report import WRITE_IT_OUT, Report
 from wirework.core import types
 from wirework.core.document import Source, ValuePath
 from wirework.core.errors import NodeError
@@ -108,8 +108,7 @@ class FieldReader:
             if error.code == "limit-exceeded":
                 raise
         rule = "no expression but secrets" if allowed else "no expression"
-        remedy = "Write the value out, with {% raw %}…{% endraw %} around any literal braces."
-        raise NodeError("bad-value", f"is fixed, so that no message can change it: it takes {rule}. {remedy}")
+        raise NodeError("bad-value", f"is fixed, so that no message can change it: it takes {rule}. {WRITE_IT_OUT}")
 
     def _read_conditions(self, node: Node, field: FieldDefinition, value: Any) -> None:
         if not isinstance(value, Mapping):

@@ -10,9 +10,6 @@ from wirework.core.expressions import Template
 from wirework.sdk.ports import FieldDefinition, PortDefinition
 from wirework.sdk.unit import FlowUnit
 
-END_TEXT = "text"
-"""The private output on which an `end` gives its `text` field."""
-
 
 @dataclass(frozen=True, slots=True)
 class Outlet:
@@ -83,6 +80,10 @@ class NodePlan:
     body: "Scope | None"
     returns: tuple[WiredInput, ...]
     child: "Plan | None"
+
+    def members(self) -> list["NodePlan"]:
+        """What hangs on it directly, on any port."""
+        return [member for attachment in self.attachments for member, _ in attachment.members]
 
 
 UnitClass = type[FlowUnit]

@@ -6,14 +6,14 @@ from wirework.compiler import graphs
 from wirework.compiler.clusters import structure_wires
 from wirework.compiler.draft import Node, Wire
 from wirework.compiler.gates import by_port, needs_of
-from wirework.compiler.plan import END_TEXT, Attachment, NodePlan, Plan, Reads, Scope, WiredInput
+from wirework.compiler.plan import Attachment, NodePlan, Plan, Reads, Scope, WiredInput
 from wirework.compiler.reply import outlets, reply_parts
 from wirework.compiler.trigger_plans import Triggers
 from wirework.core import types
 from wirework.core.document import Document
 from wirework.sdk.ports import PortDefinition
 from wirework.sdk.registry import Registry
-from wirework.sdk.roles import EndUnit, LoopUnit
+from wirework.sdk.roles import END_TEXT, EndUnit, LoopUnit
 
 _END_OUTPUTS = {END_TEXT: PortDefinition(END_TEXT, data_type="string")}
 

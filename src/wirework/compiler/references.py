@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from wirework.compiler.draft import Dependency, Node
 from wirework.compiler.environment import Environment
-from wirework.compiler.report import Report
+from wirework.compiler.report import Report, unset_secret
 from wirework.compiler.wiring import output_named
 from wirework.core import types
 
@@ -33,10 +33,7 @@ def resolve_references(
                 node.references.append(Dependency(source, port and output_named(source, port), path))
         for secret in sorted(template.secrets):
             if not environment.has_secret(secret):
-                message = (
-                    f"{where} reads secrets.{secret}, which is not set. Put {secret}=… in .env or the environment."
-                )
-                report.add("missing-secret", message, node, path)
+                report.add("missing-secret", f"{where} {unset_secret(secret)}", node, path)
 
 
 def _reference_fault(node_id: str, port: str | None, nodes: Mapping[str, Node], report: Report) -> str | None:

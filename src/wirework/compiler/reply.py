@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from wirework.compiler.draft import Node, Wire
 from wirework.compiler.gates import needs_of
-from wirework.compiler.plan import END_TEXT, Outlet, ReplyPart
+from wirework.compiler.plan import Outlet, ReplyPart
 from wirework.core import types
-from wirework.sdk.roles import EndUnit, LoopUnit
+from wirework.sdk.roles import END_TEXT, EndUnit, LoopUnit
 
 
 def outlets(wires: Sequence[Wire]) -> tuple[Outlet, ...]:

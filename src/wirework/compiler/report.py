@@ -10,6 +10,8 @@ from wirework.sdk.unit import FieldProblem
 
 WARNING_CODES = frozenset({"unreachable-node", "missing-secret", "inline-secret"})
 
+WRITE_IT_OUT = "Write the value out, with {% raw %}…{% endraw %} around any literal braces."
+
 _SEARCHES = 100
 _LISTED = 12
 
@@ -18,6 +20,11 @@ def listed(names: Iterable[str]) -> str:
     """The first few names."""
     first = list(islice(names, _LISTED + 1))
     return ", ".join([*first[:_LISTED], "…"] if len(first) > _LISTED else first)
+
+
+def unset_secret(name: str) -> str:
+    """Goes on from the place that reads it."""
+    return f"reads secrets.{name}, which is not set. Put {name}=… in .env or the environment."
 
 
 class Report:

@@ -8,7 +8,7 @@ from datetime import UTC, tzinfo
 from typing import Any
 
 from wirework.compiler.environment import Environment
-from wirework.compiler.report import Report
+from wirework.compiler.report import WRITE_IT_OUT, Report, unset_secret
 from wirework.compiler.trigger_plans import Schedule, Setting, Triggers, Webhook
 from wirework.core.document import Document, Source, ValuePath
 from wirework.core.expressions import ExpressionError, compile_value
@@ -108,14 +108,12 @@ class _Reader:
             self._complain(error.code, key, f"{where}: {error.message}")
             return None
         if template is not None and template.names - {"secrets"}:
-            remedy = "Write the value out, with {% raw %}…{% endraw %} around any literal braces."
-            self._complain("bad-value", key, f"{where} takes no expression but secrets. {remedy}")
+            self._complain("bad-value", key, f"{where} takes no expression but secrets. {WRITE_IT_OUT}")
             return None
         setting = Setting(written, template)
         for name in sorted(setting.secrets):
             if not self._environment.has_secret(name):
-                message = f"{where} reads secrets.{name}, which is not set. Put {name}=… in .env or the environment."
-                self._complain("missing-secret", key, message)
+                self._complain("missing-secret", key, f"{where} {unset_secret(name)}")
         return setting
 
     def _text(self, key: str) -> str:

@@ -79,11 +79,12 @@ def is_messages(value: Any) -> bool:
     )
 
 
-_KINDS: dict[type, str] = {str: "string", bool: "boolean", int: "int", float: "float", list: "list", dict: "dict"}
+PLAIN_TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "int", float: "float", list: "list", dict: "dict"}
+"""Most values are just what their port declares, and this tells so at a glance."""
 
 
 def type_of(value: Any) -> str:
-    return "string" if isinstance(value, str) else _KINDS.get(type(value), "json")
+    return "string" if isinstance(value, str) else PLAIN_TYPES.get(type(value), "json")
 
 
 def holds(value: Any, data_type: str) -> bool:

@@ -41,7 +41,7 @@ def json_text(value: Any) -> str:
     try:
         return _encode(value)
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     except (TypeError, ValueError) as error:
         remedy = "Use text, finite numbers, booleans, null, lists and objects."
         raise NodeError("type-mismatch", f"The value is not JSON: {error}. {remedy}") from None
@@ -68,7 +68,7 @@ def parse_json(text: str) -> Any:
     try:
         value = _decode(text)
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     check_nesting(value, text)
     return value
 
@@ -106,10 +106,10 @@ def check_nesting(value: Any, text: str) -> None:
         level = [child for child in children if isinstance(child, list | dict)]
         if not level:
             return
-    raise _too_deep()
+    raise too_deep()
 
 
-def _too_deep() -> NodeError:
+def too_deep() -> NodeError:
     return NodeError("limit-exceeded", f"A value is nested more than {limits.NESTING} levels deep. Flatten it.")
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
+from wirework.compiler.graphs import closure
 from wirework.compiler.plan import NodePlan
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage
@@ -82,14 +83,7 @@ class ClusterPart(PublicContext):
         return NodeRecord("running", earlier.started, None, {}, {}, tuple(earlier.logs))
 
     def _find_member(self, node_id: str) -> NodePlan:
-        seen = {self._node.id: self._node}
-        queue = [self._node]
-        for node in queue:
-            for member in (member for held in node.attachments for member, _ in held.members):
-                if member.id not in seen:
-                    seen[member.id] = member
-                    queue.append(member)
-        return seen[node_id]
+        return {node.id: node for node in closure([self._node], NodePlan.members)}[node_id]
 
     def emit_tool_call(self, call_id: str, name: str, arguments: Any) -> None:
         self._frame.run.emit("tool_call", self._path, {"id": call_id, "name": name, "arguments": plain(arguments)})

@@ -8,12 +8,11 @@ from wirework.compiler.plan import WiredInput
 from wirework.core import limits, schemas, types
 from wirework.core.errors import NodeError
 from wirework.core.messages import StandardMessage, restamped
+from wirework.core.types import PLAIN_TYPES
 from wirework.core.values import check_size, too_large
 from wirework.engine.frame import Frame
 
 PARAGRAPH = "\n\n"
-PLAIN_TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "int", float: "float", list: "list", dict: "dict"}
-"""Most values are just what their port declares, and this tells so at a glance."""
 
 Delivery = tuple[StandardMessage, str]
 """A message, with the type that its wire declares."""

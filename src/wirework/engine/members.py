@@ -8,10 +8,10 @@ from wirework.core.errors import NodeError
 from wirework.core.values import copy_of
 from wirework.engine.binding import bind
 from wirework.engine.context import NodeContext
-from wirework.engine.failures import failure_of
 from wirework.engine.frame import Frame
 from wirework.engine.inputs import Delivery
 from wirework.engine.records import NodeRecord
+from wirework.sdk.failures import failure_of
 
 
 class Cluster:

@@ -19,9 +19,8 @@ from wirework.engine.members import Cluster
 from wirework.engine.outputs import wrap_outputs
 from wirework.engine.public_context import RunScope
 from wirework.engine.records import Messages, NodeRecord
+from wirework.sdk.retries import backoff, retry_note
 
-FIRST_BACKOFF = 0.25
-LONGEST_BACKOFF = 30.0
 TIME_SLICE = 0.005
 """Nodes that never wait run back to back, and let the event loop in this often."""
 
@@ -90,12 +89,11 @@ async def _attempts(
                 raise asyncio.CancelledError from None
             if attempt == node.retries or (isinstance(error, NodeError) and error.code == "outcome-unknown"):
                 raise
-            pause = min(FIRST_BACKOFF * 2 ** min(attempt, 16), LONGEST_BACKOFF)
-            attempt += 1
-            context.log(f"Attempt {attempt} of {node.retries + 1} failed: {error}. Trying again in {pause:g} s.")
+            context.log(retry_note(attempt, node.retries, error))
             context.reset_stream()
         await frame.run.settle(path)
-        await asyncio.sleep(pause)
+        await asyncio.sleep(backoff(attempt))
+        attempt += 1
 
 
 async def _with_cluster(

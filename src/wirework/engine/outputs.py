@@ -8,8 +8,8 @@ from wirework.core import schemas, types
 from wirework.core.errors import NodeError
 from wirework.core.messages import FORMATS, StandardMessage, restamped
 from wirework.core.problems import suggest
+from wirework.core.types import PLAIN_TYPES
 from wirework.core.values import parse_json
-from wirework.engine.inputs import PLAIN_TYPES
 from wirework.sdk.ports import PortDefinition
 
 

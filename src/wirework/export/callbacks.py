@@ -4,7 +4,7 @@ import ast
 from inspect import Parameter
 
 from wirework.agents.callbacks.checking import parameters_in
-from wirework.agents.callbacks.kinds import ARGUMENTS
+from wirework.agents.callbacks.kinds import ARGUMENTS, READY_NAMES
 from wirework.agents.callbacks.parameters import WrongParameters, match
 from wirework.export import helpers
 from wirework.export.module import Module
@@ -12,15 +12,11 @@ from wirework.export.scopes import global_mentions, is_binding
 from wirework.export.syntax import Code, call
 from wirework.workers.source import Function
 
-READY_NAMES = frozenset(
-    {"CallbackContext", "ToolContext", "BaseTool", "LlmRequest", "LlmResponse", "Content", "Part", "Optional", "Any"}
-)
-
 
 def add_callback(source: str, kind: str, node_id: str, wish: str, module: Module) -> Code:
     mentions = list(global_mentions(ast.parse(source)))
     bound = {name: node for name, node in mentions if is_binding(node)}
-    for name in sorted(READY_NAMES.intersection(name for name, _ in mentions) - bound.keys()):
+    for name in sorted((READY_NAMES.keys() & {name for name, _ in mentions}) - bound.keys()):
         module.imported(name)
     function = bound.get("callback")
     arguments = _arguments(kind, function) if isinstance(function, Function) else None

@@ -38,7 +38,7 @@ def _chosen(reader: FlowReader, wanted: str | None) -> str:
         raise RequestError("bad-request", f'The flow has no agent "{wanted}".{suggest(wanted, agents, "agents")}')
     if not agents:
         raise RequestError("bad-request", "The flow has no connected Agent node, and only an agent can be exported.")
-    members = {member.id for node in reader.nodes.values() for port in node.attachments for member, _ in port.members}
+    members = {member.id for node in reader.nodes.values() for member in node.members()}
     roots = [name for name in agents if name not in members]
     if len(roots) != 1:
         raise RequestError("bad-request", f"The flow has several agents. Choose with --agent: {', '.join(agents)}.")

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from wirework.agents.adk import identifier
+from wirework.agents.callbacks.kinds import READY_NAMES
 from wirework.export.renaming import renamed
 from wirework.export.scopes import global_mentions, is_binding
 from wirework.export.syntax import comment, formatted, printable
@@ -19,26 +20,20 @@ _DOCSTRING = '''"""An agent in plain ADK code: pip install "google-adk[openai,mc
 Keys and secrets come from the environment, and paths start at the current folder.
 """
 '''
-_HOMES = {
-    "google.adk.agents": ("LlmAgent", "RunConfig"),
-    "google.adk.agents.callback_context": ("CallbackContext",),
-    "google.adk.integrations.openai": ("OpenAILlm",),
-    "google.adk.models.anthropic_llm": ("AnthropicLlm",),
-    "google.adk.models.google_llm": ("Gemini",),
-    "google.adk.models.llm_request": ("LlmRequest",),
-    "google.adk.models.llm_response": ("LlmResponse",),
-    "google.adk.tools.agent_tool": ("AgentTool",),
-    "google.adk.tools.base_tool": ("BaseTool",),
-    "google.adk.tools.mcp_tool": ("McpToolset", "StdioConnectionParams", "StreamableHTTPConnectionParams"),
-    "google.adk.tools.tool_context": ("ToolContext",),
-    "google.genai.types": ("Content", "GenerateContentConfig", "Part"),
-    "anthropic": ("AsyncAnthropic",),
-    "mcp": ("StdioServerParameters",),
-    "typing": ("Any", "Optional"),
+_HOMES = READY_NAMES | {
+    **dict.fromkeys(("LlmAgent", "RunConfig"), "google.adk.agents"),
+    **dict.fromkeys(
+        ("McpToolset", "StdioConnectionParams", "StreamableHTTPConnectionParams"), "google.adk.tools.mcp_tool"
+    ),
+    "OpenAILlm": "google.adk.integrations.openai",
+    "AnthropicLlm": "google.adk.models.anthropic_llm",
+    "Gemini": "google.adk.models.google_llm",
+    "AgentTool": "google.adk.tools.agent_tool",
+    "GenerateContentConfig": "google.genai.types",
+    "AsyncAnthropic": "anthropic",
+    "StdioServerParameters": "mcp",
 }
-_IMPORTS = {name: f"from {home} import {name}" for home, names in _HOMES.items() for name in names} | {
-    "os": "import os"
-}
+_IMPORTS = {name: f"from {home} import {name}" for name, home in _HOMES.items()} | {"os": "import os"}
 
 
 class Module:

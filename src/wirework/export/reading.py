@@ -24,7 +24,7 @@ class FlowReader:
         for node in pending:
             if self.nodes.setdefault(node.id, node) is node:
                 pending += node.body.nodes if node.body else ()
-                pending += (member for port in node.attachments for member, _ in port.members)
+                pending += node.members()
 
     def field(self, node: NodePlan, name: str, module: Module) -> Any:
         """Its value, with `Code` for text that holds a secret. What only a run knows is noted."""

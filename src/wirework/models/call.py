@@ -36,7 +36,7 @@ class Draft:
         if self._half or not text.isascii():
             text = self._half + text
             self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
-            if not (text := _joined([text.removesuffix(self._half)])):
+            if not (text := _mended([text.removesuffix(self._half)])):
                 return
         self.text.append(text)
         self.on_text(text)
@@ -59,10 +59,10 @@ class Draft:
             "assistant", "".join(self.text), tuple(self.calls), model=reference, provider_fields=self.provider_fields
         )
         usage = Usage(self.tokens.prompt, self.tokens.completion, cost) if self.tokens else Usage(cost=cost)
-        return ChatReply(message, usage, _joined(self.reasoning), self.truncated)
+        return ChatReply(message, usage, _mended(self.reasoning), self.truncated)
 
 
-def _joined(pieces: list[str]) -> str:
+def _mended(pieces: list[str]) -> str:
     """Some servers split an escaped emoji between two chunks, which leaves halves that UTF-8 cannot hold."""
     return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 

@@ -45,6 +45,12 @@ def system_text(request: ChatRequest) -> str:
     return "\n\n".join(text for text in texts if text and text.strip())
 
 
+def spoken(history: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """What `system_text` leaves, for providers that also want the user to begin."""
+    messages = [message for message in history if message.role != "system"]
+    return messages if messages and messages[0].role != "assistant" else [ChatMessage("user"), *messages]
+
+
 def _derived_id(call_id: str, position: int) -> str:
     # Nine letters and digits suit the strictest server, and a stable id keeps prompt caches warm.
     return hashlib.sha256(f"{position}:{call_id}".encode()).hexdigest()[:9]

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 
+END_TEXT = "text"
+"""The private output on which an `end` gives its `text` field."""
+
 
 class StartUnit(FlowUnit):
     """Where a turn enters. It has no inputs."""

@@ -81,9 +81,10 @@ class WorkerPool:
     def __init__(self, size: int = 64, idle_seconds: float = 60) -> None:
         self._size = size
         self._idle_seconds = idle_seconds
-        self._start_empty()
+        self.start_empty()
 
-    def _start_empty(self) -> None:
+    def start_empty(self) -> None:
+        """Forget every worker without ending it."""
         self._lock = threading.Lock()
         self._threads: dict[_Worker, threading.Thread] = {}
         self._idle: list[_Worker] = []
@@ -190,7 +191,7 @@ _shared = WorkerPool()
 atexit.register(_shared.close)
 if sys.platform != "win32":
     # A forked copy of this process has none of the threads, and the workers are not its own.
-    os.register_at_fork(after_in_child=_shared._start_empty)
+    os.register_at_fork(after_in_child=_shared.start_empty)
 
 
 async def call_worker(context: Context, operation: str, **arguments: Any) -> Any:

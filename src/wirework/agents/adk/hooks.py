@@ -105,8 +105,8 @@ class CallbackHooks(Hooks):
             return call.arguments, None
         arguments = copy_of(call.arguments)
         response = await self._run("before_tool", call.id, tool=DeclaredTool(tool), args=arguments)
-        result = None if response is None else _result_in(_json(response, "before_tool", "its result"))
-        return _json(arguments, "before_tool", "args"), result
+        result = None if response is None else _result_in(_checked_json(response, "before_tool", "its result"))
+        return _checked_json(arguments, "before_tool", "args"), result
 
     async def after_tool(self, tool: ToolDeclaration, call: ToolCall, result: ToolResult) -> ToolResult:
         if "after_tool" not in self._callbacks:
@@ -116,14 +116,14 @@ class CallbackHooks(Hooks):
         response = await self._run(
             "after_tool", call.id, tool=DeclaredTool(tool), args=copy_of(call.arguments), tool_response=shown
         )
-        response = _json(shown if response is None else response, "after_tool", "its result")
+        response = _checked_json(shown if response is None else response, "after_tool", "its result")
         return result if response == given else _result_in(response)
 
     def finish(self) -> None:
         if self._keeps_state:
             state = self._invocation.session.state
             kept = {key: value for key, value in state.items() if not str(key).startswith("temp:")}
-            self._context.remember(_json(kept, "last", "state"), shelf=STATE_SHELF)
+            self._context.remember(_checked_json(kept, "last", "state"), shelf=STATE_SHELF)
 
     async def _run(self, kind: str, call_id: str | None = None, **arguments: Any) -> Any:
         if kind not in self._callbacks:
@@ -140,7 +140,7 @@ class CallbackHooks(Hooks):
             except NodeError as error:
                 # Under any other code, such as its own timeout, the agent above would carry on without the guard.
                 raise NodeError("callback-failed" if self._context.is_nested else error.code, error.message) from None
-            _json(invocation.session.state, kind, "state")
+            _checked_json(invocation.session.state, kind, "state")
             if actions.requested_tool_confirmations:
                 raise _failed(kind, 'asked for a confirmation, which only "approval: true" on the tool can give')
             for name in _IDLE_ACTIONS:
@@ -153,7 +153,7 @@ def _failed(kind: str, what: str) -> NodeError:
     return NodeError("callback-failed", f"The {kind} callback {what}.")
 
 
-def _json(value: Any, kind: str, name: str) -> Any:
+def _checked_json(value: Any, kind: str, name: str) -> Any:
     try:
         return json.loads(json.dumps(value, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
@@ -170,7 +170,7 @@ def _message_in(response: LlmResponse, kind: str) -> ChatMessage:
     parts = [part for part in (response.content and response.content.parts) or () if not part.function_response]
     (message,) = to_messages([types.Content(role="model", parts=parts)]) or [ChatMessage("assistant")]
     calls = [
-        replace(call, id=call.id or f"call_{position}", arguments=_json(call.arguments, kind, "a call's args"))
+        replace(call, id=call.id or f"call_{position}", arguments=_checked_json(call.arguments, kind, "a call's args"))
         for position, call in enumerate(message.tool_calls)
     ]
     return replace(message, tool_calls=tuple(calls))

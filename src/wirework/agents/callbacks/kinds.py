@@ -10,6 +10,19 @@ ARGUMENTS: dict[str, tuple[str, ...]] = {
 }
 KINDS = tuple(ARGUMENTS)
 
+READY_NAMES = {
+    "CallbackContext": "google.adk.agents.callback_context",
+    "ToolContext": "google.adk.tools.tool_context",
+    "BaseTool": "google.adk.tools.base_tool",
+    "LlmRequest": "google.adk.models.llm_request",
+    "LlmResponse": "google.adk.models.llm_response",
+    "Content": "google.genai.types",
+    "Part": "google.genai.types",
+    "Optional": "typing",
+    "Any": "typing",
+}
+"""What a callback may use without importing it, and the module that each is from."""
+
 _ANNOTATIONS = {
     "callback_context": "CallbackContext",
     "llm_request": "LlmRequest",

@@ -3,14 +3,16 @@
 import builtins
 import contextlib
 import functools
+import importlib
 import itertools
 import sys
 import warnings
 import weakref
 from collections.abc import Iterator
 from types import CodeType, ModuleType
-from typing import Any, Optional
+from typing import Any
 
+from wirework.agents.callbacks.kinds import READY_NAMES
 from wirework.sdk.project_imports import ProjectImports
 from wirework.sdk.services import Services
 
@@ -21,25 +23,7 @@ _readings: weakref.WeakKeyDictionary[Services, ProjectImports] = weakref.WeakKey
 
 @functools.cache
 def ready_names() -> dict[str, Any]:
-    """What needs no import."""
-    from google.adk.agents.callback_context import CallbackContext
-    from google.adk.models.llm_request import LlmRequest
-    from google.adk.models.llm_response import LlmResponse
-    from google.adk.tools.base_tool import BaseTool
-    from google.adk.tools.tool_context import ToolContext
-    from google.genai.types import Content, Part
-
-    return {
-        "CallbackContext": CallbackContext,
-        "ToolContext": ToolContext,
-        "BaseTool": BaseTool,
-        "LlmRequest": LlmRequest,
-        "LlmResponse": LlmResponse,
-        "Content": Content,
-        "Part": Part,
-        "Optional": Optional,
-        "Any": Any,
-    }
+    return {name: getattr(importlib.import_module(home), name) for name, home in READY_NAMES.items()}
 
 
 def load_function(source: str, services: Services) -> Any:

@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from wirework.agents.bounds import backoff
 from wirework.agents.callbacks.loading import CODE_FILE, load_function
 from wirework.agents.callbacks.output import captured
 from wirework.agents.callbacks.parameters import WrongParameters, match
 from wirework.agents.callbacks.results import describe_wrong_result
 from wirework.core.errors import NodeError
+from wirework.sdk.retries import backoff
 from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.services import Services
 from wirework.sdk.threads import in_daemon_thread

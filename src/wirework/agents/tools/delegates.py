@@ -29,7 +29,7 @@ async def run_own_flow(arguments: dict[str, Any], context: ClusterContext) -> An
         raise NodeError("timeout", "It did not finish within its timeout. What it had done by then stands.") from None
 
 
-def through(agent: Tool, node_id: str) -> Work:
+def as_own_node(agent: Tool, node_id: str) -> Work:
     """Calls an agent that hangs on the tool's node, as that agent's own node."""
 
     async def work(arguments: dict[str, Any], context: ClusterContext) -> Any:

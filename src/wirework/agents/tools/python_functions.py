@@ -6,27 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from wirework.agents.tools.base import Tool, ToolSource
+from wirework.agents.tools.base import Tool
 from wirework.core.errors import NodeError, OutcomeUnknown
 from wirework.core.messages import StandardMessage
-from wirework.engine.failures import failure_of
+from wirework.sdk.failures import failure_of
 from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.threads import in_daemon_thread
 
 if TYPE_CHECKING:
     from wirework.workers.functions import TypedFunction
 
-_TIMEOUT = 60
-
-
-def source_of(function: Callable[..., Any], timeout: float | None = _TIMEOUT) -> ToolSource:
-    return _LiveFunction(function, timeout)
-
 
 @dataclass(frozen=True, slots=True)
-class _LiveFunction:
+class LiveFunction:
     function: Callable[..., Any]
-    timeout: float | None
+    timeout: float | None = 60
 
     async def list_tools(self, context: ClusterContext) -> Sequence[Tool]:
         from wirework.workers.functions import TypedFunction

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from wirework.agents.bounds import backoff, check_time, limited_to, timer
+from wirework.agents.bounds import check_time, limited_to, timer
 from wirework.agents.hooks import ToolResult
 from wirework.agents.tools.base import Tool
 from wirework.agents.tools.toolbox import Offer
@@ -12,6 +12,7 @@ from wirework.core.errors import NodeError, OutcomeUnknown
 from wirework.core.schemas import violation
 from wirework.core.values import copy_of, preview
 from wirework.sdk.outside import Call, through
+from wirework.sdk.retries import backoff, retry_note
 from wirework.sdk.role_contexts import ClusterContext
 
 FATAL = ("callback-failed", "outcome-unknown")
@@ -80,11 +81,10 @@ async def attempts(member: ClusterContext, work: Callable[[], Awaitable[Any]]) -
         member.reset_stream()
         if attempt == member.retries or failure.code in FATAL:
             raise failure
-        pause = backoff(attempt)
-        attempt += 1
-        member.log(f"Attempt {attempt} of {member.retries + 1} failed: {failure}. Trying again in {pause:g} s.")
+        member.log(retry_note(attempt, member.retries, failure))
         async with timer():
-            await asyncio.sleep(pause)
+            await asyncio.sleep(backoff(attempt))
+        attempt += 1
 
 
 def _as_failure(error: Exception) -> NodeError:

@@ -68,9 +68,9 @@ def _sources(giver: Any) -> list[ToolSource]:
         return [source for each in giver for source in _sources(each)]
     if not callable(giver):
         raise NodeError("type-mismatch", f"A {type(giver).__name__} is no tool. Give a function, or a list of them.")
-    from wirework.agents.tools.python_functions import source_of
+    from wirework.agents.tools.python_functions import LiveFunction
 
-    return [source_of(giver)]
+    return [LiveFunction(giver)]
 
 
 async def _list(source: ToolSource, context: ClusterContext, seconds: float | None) -> Sequence[Tool]:

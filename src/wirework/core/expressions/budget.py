@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from wirework.core import limits
 from wirework.core.errors import NodeError
 from wirework.core.expressions.errors import failed
-from wirework.core.values import check_size, text_of, too_large
+from wirework.core.values import check_size, text_of, too_deep, too_large
 
 STEPS = 10_000_000
 """A step is about the cost of reading one name."""
@@ -81,7 +81,7 @@ class Budget:
 
     def _weigh_container(self, value: Any, level: int) -> Weight:
         if level >= limits.NESTING:
-            raise _too_deep()
+            raise too_deep()
         self.spend(8 + len(value) // 2)
         size, items, depth, plain, absent = 1 + len(value), len(value), 0, type(value) in (list, dict), None
         if isinstance(value, dict):
@@ -103,7 +103,7 @@ class Budget:
     def remember(self, value: Any, weight: Weight) -> Weight:
         allow_size(weight.size)
         if weight.depth > limits.NESTING:
-            raise _too_deep()
+            raise too_deep()
         self._known_items += len(value) + 8
         if self._known_items > _REMEMBERED_ITEMS:
             self._known, self._known_items = {}, 0
@@ -178,10 +178,6 @@ class Budget:
         self._result_size += len(text_of(value)) if is_given else self.weigh(value).size
         allow_size(self._result_size)
         return value
-
-
-def _too_deep() -> NodeError:
-    return exceeded(f"A value is nested more than {limits.NESTING} levels deep. Flatten it.")
 
 
 active: ContextVar[Budget] = ContextVar("budget")

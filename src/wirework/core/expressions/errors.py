@@ -3,15 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from wirework.core.document import ValuePath
 from wirework.core.errors import NodeError
-
-Path = tuple[str | int, ...]
 
 
 class ExpressionError(ValueError):
     """`path` leads to the text inside the field's value, and `line` counts from 1 within that text."""
 
-    def __init__(self, message: str, line: int = 1, code: str = "bad-expression", path: Path = ()) -> None:
+    def __init__(self, message: str, line: int = 1, code: str = "bad-expression", path: ValuePath = ()) -> None:
         super().__init__(message)
         self.message = message
         self.line = line

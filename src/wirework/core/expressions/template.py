@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from wirework.core import limits
+from wirework.core.document import ValuePath
 from wirework.core.expressions.budget import Budget
-from wirework.core.expressions.errors import ExpressionError, Path, failed
+from wirework.core.expressions.errors import ExpressionError, failed
 from wirework.core.expressions.text import Scope, Text, compile_text, has_syntax
 from wirework.core.expressions.uses import Uses
 from wirework.core.rendered import Piece, RenderedText
@@ -63,7 +64,7 @@ def compile_condition(value: Any) -> Template:
     return Template(text.uses, lambda scope: is_true(text.render(scope)))
 
 
-def _compile_part(value: Any, path: Path, uses: Uses) -> _Part | None:
+def _compile_part(value: Any, path: ValuePath, uses: Uses) -> _Part | None:
     if isinstance(value, str):
         return _compile_leaf(value, path, uses) if has_syntax(value) else None
     if not isinstance(value, list | dict):
@@ -79,7 +80,7 @@ def _compile_part(value: Any, path: Path, uses: Uses) -> _Part | None:
     return lambda scope, budget: [part(scope, budget) if part else item for item, part in items]
 
 
-def _compile_leaf(source: str, path: Path, uses: Uses) -> _Part:
+def _compile_leaf(source: str, path: ValuePath, uses: Uses) -> _Part:
     try:
         text = compile_text(source)
     except ExpressionError as error:
@@ -93,7 +94,7 @@ def _compile_leaf(source: str, path: Path, uses: Uses) -> _Part:
     return render
 
 
-def _compile_object(value: dict[str, Any], path: Path, uses: Uses) -> _Part | None:
+def _compile_object(value: dict[str, Any], path: ValuePath, uses: Uses) -> _Part | None:
     entries = [
         (key, _compile_part(key, (*path, key), uses), item, _compile_part(item, (*path, key), uses))
         for key, item in value.items()

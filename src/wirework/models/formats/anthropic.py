@@ -10,10 +10,9 @@ import httpx2
 from wirework.models.call import Draft, parameters_of, plain, schema_as_instructions
 from wirework.models.chat import ChatMessage, ChatRequest
 from wirework.models.endpoints import Endpoint
-from wirework.models.failures import Unreachable
 from wirework.models.formats.anthropic_events import BLOCKS, THINKING, EventReader
-from wirework.models.formats.transport import client_for, read_events, rejection
-from wirework.models.history import NO_TEXT, history_for, system_text
+from wirework.models.formats.transport import as_failures, client_for, read_events
+from wirework.models.history import NO_TEXT, history_for, spoken, system_text
 
 DEFAULT_MAX_TOKENS = 8192
 # The SDK asks for a later version of the API, which refuses any temperature.
@@ -27,7 +26,7 @@ def _make_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> anthropic.Asyn
 
 async def stream(endpoint: Endpoint, name: str, request: ChatRequest, quirks: frozenset[str], draft: Draft) -> None:
     client = await client_for(endpoint, _make_client)
-    try:
+    with as_failures(anthropic.APIStatusError, anthropic.APIError):
         opened = await client.post(
             "/v1/messages",
             body=_body(name, request),
@@ -36,10 +35,6 @@ async def stream(endpoint: Endpoint, name: str, request: ChatRequest, quirks: fr
             stream=True,
             stream_cls=anthropic.AsyncStream[object],
         )
-    except anthropic.APIStatusError as error:
-        raise rejection(error.response, error.body) from error
-    except anthropic.APIError as error:
-        raise Unreachable(error) from error
     reader = EventReader(draft)
     await read_events(opened.response, reader.take)
     reader.finish()
@@ -95,12 +90,10 @@ def _has_free_keys(schema: Any) -> bool:
 def _messages(history: list[ChatMessage]) -> list[dict[str, Any]]:
     """Roles alternate, from the user's; so the results of parallel calls share one message, as they must."""
     turns: list[dict[str, Any]] = []
-    spoken = [message for message in history if message.role != "system"]
-    if not spoken or spoken[0].role == "assistant":
-        spoken.insert(0, ChatMessage("user"))
-    if spoken[-1].role == "assistant":  # The API refuses white space at the end of a reply that it is to go on with.
-        spoken[-1] = replace(spoken[-1], content=spoken[-1].content.rstrip())
-    for message in spoken:
+    said = spoken(history)
+    if said[-1].role == "assistant":  # The API refuses white space at the end of a reply that it is to go on with.
+        said[-1] = replace(said[-1], content=said[-1].content.rstrip())
+    for message in said:
         role = "assistant" if message.role == "assistant" else "user"
         if not turns or turns[-1]["role"] != role:
             turns.append({"role": role, "content": []})
@@ -127,9 +120,5 @@ def _reply_blocks(message: ChatMessage) -> list[dict[str, Any]]:
 
 async def model_names(endpoint: Endpoint) -> list[str]:
     client = await client_for(endpoint, _make_client)
-    try:
+    with as_failures(anthropic.APIStatusError, anthropic.APIError):
         return [model.id async for model in client.models.list(limit=1000)]
-    except anthropic.APIStatusError as error:
-        raise rejection(error.response, error.body) from error
-    except anthropic.APIError as error:
-        raise Unreachable(error) from error

@@ -15,7 +15,7 @@ from wirework.models.chat import ChatMessage, ChatRequest
 from wirework.models.endpoints import Endpoint
 from wirework.models.failures import Failure, Rejected, Unreachable, cut_short, refused
 from wirework.models.formats.transport import SILENCE, certificates, client_for
-from wirework.models.history import FOREIGN_SIGNATURE, NO_TEXT, history_for, system_text
+from wirework.models.history import FOREIGN_SIGNATURE, NO_TEXT, history_for, spoken, system_text
 
 _TEXT_SIGNATURE = "thought_signature"
 _CALLS = "calls"
@@ -80,10 +80,7 @@ def _contents(history: list[ChatMessage]) -> list[types.ContentUnion]:
     """Roles alternate, from the user's; so the results of parallel calls share one content, as they must."""
     turns: list[tuple[str, list[types.Part]]] = []
     given_ids: set[str | None] = set()
-    spoken = [message for message in history if message.role != "system"]
-    if not spoken or spoken[0].role == "assistant":
-        spoken.insert(0, ChatMessage("user"))
-    for message in spoken:
+    for message in spoken(history):
         role = "model" if message.role == "assistant" else "user"
         if not turns or turns[-1][0] != role:
             turns.append((role, []))

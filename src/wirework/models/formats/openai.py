@@ -10,9 +10,8 @@ import openai
 from wirework.models.call import Draft, parameters_of, plain, schema_as_instructions
 from wirework.models.chat import ChatMessage, ChatRequest
 from wirework.models.endpoints import Endpoint
-from wirework.models.failures import Unreachable
 from wirework.models.formats.openai_chunks import CALL_FIELDS, ChunkReader
-from wirework.models.formats.transport import client_for, read_events, rejection
+from wirework.models.formats.transport import as_failures, client_for, read_events
 from wirework.models.history import FOREIGN_SIGNATURE, PORTABLE_ID, history_for
 
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
@@ -33,7 +32,7 @@ def _make_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> _Client:
 
 async def stream(endpoint: Endpoint, name: str, request: ChatRequest, quirks: frozenset[str], draft: Draft) -> None:
     client = await client_for(endpoint, _make_client)
-    try:
+    with as_failures(openai.APIStatusError, openai.APIError):
         opened = await client.post(
             "/chat/completions",
             body=_body(endpoint, name, request, quirks),
@@ -42,10 +41,6 @@ async def stream(endpoint: Endpoint, name: str, request: ChatRequest, quirks: fr
             stream=True,
             stream_cls=openai.AsyncStream[object],
         )
-    except openai.APIStatusError as error:
-        raise rejection(error.response, error.body) from error
-    except openai.APIError as error:
-        raise Unreachable(error) from error
     reader = ChunkReader(draft)
     reader.finish(await read_events(opened.response, reader.take))
 
@@ -115,12 +110,8 @@ def _message(message: ChatMessage, endpoint: Endpoint, quirks: frozenset[str]) -
 
 async def model_names(endpoint: Endpoint) -> list[str]:
     client = await client_for(endpoint, _make_client)
-    try:
+    with as_failures(openai.APIStatusError, openai.APIError):
         page: Any = await client.get("/models", options={"headers": _headers(endpoint)}, cast_to=object)
-    except openai.APIStatusError as error:
-        raise rejection(error.response, error.body) from error
-    except openai.APIError as error:
-        raise Unreachable(error) from error
     # Some servers give a bare list, and Ollama gives null for none.
     return [model["id"] for model in (page if isinstance(page, list) else page["data"] or [])]
 

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import json
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -13,7 +13,7 @@ import httpx2
 
 from wirework.core.loop_local import LoopLocal
 from wirework.models.endpoints import Endpoint
-from wirework.models.failures import Rejected, Unreadable, cut_short
+from wirework.models.failures import Rejected, Unreachable, Unreadable, cut_short
 
 Client = TypeVar("Client")
 
@@ -66,6 +66,17 @@ def _connect() -> httpx2.AsyncClient:
 
 def rejection(response: httpx2.Response, body: object) -> Rejected:
     return Rejected(response.status_code, body, response.headers)
+
+
+@contextlib.contextmanager
+def as_failures(status_error: Any, any_error: type[Exception]) -> Iterator[None]:
+    """Takes the two exception classes of OpenAI's or Anthropic's SDK, which are built alike."""
+    try:
+        yield
+    except status_error as error:
+        raise rejection(error.response, error.body) from error
+    except any_error as error:
+        raise Unreachable(error) from error
 
 
 async def read_events(response: httpx2.Response, take: Callable[[Any], None]) -> bool:

@@ -20,7 +20,7 @@ def read_addresses(field: str, value: Any) -> list[Address]:
     found = []
     for item in value if isinstance(value, list) else [value]:
         text = "" if item is None else re.sub(r",\s+", ", ", _text(item).strip())
-        addresses = (_parsed(text) or _parsed(_with_commas(text))) if text else []
+        addresses = (_addresses_in(text) or _addresses_in(_with_commas(text))) if text else []
         if addresses is None or (isinstance(value, list) and len(addresses) > 1):
             remedy = 'Write name@example.com or "Name" <name@example.com>, one for each item or between commas.'
             raise NodeError("bad-value", f'In "{field}", {preview(item)} is not an email address. {remedy}')
@@ -45,7 +45,7 @@ def _with_commas(text: str) -> str:
     return _QUOTED_OR_SEMICOLON.sub(lambda found: found[1] or ",", text)
 
 
-def _parsed(text: str) -> list[Address] | None:
+def _addresses_in(text: str) -> list[Address] | None:
     if len(text) > LONGEST_TEXT or _CONTROL.search(text):
         return None
     try:

@@ -12,11 +12,11 @@ from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 from wirework.web.credentials import INLINE_REMEDY, has_password, is_credential
+from wirework.web.headers import HEADER_NAME
 from wirework.web.text import media_type
 from wirework.web.urls import build_url, is_web_address, query_text, with_query
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
-_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
 
 _FIELDS = [
@@ -117,7 +117,7 @@ def _shape_problems(url: str | None, headers: Mapping[str, Any]) -> Iterator[Fie
     if url is not None and not is_web_address(url):
         yield FieldProblem("url", 'The field "url" must be a whole address that begins with https:// or http://.')
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             yield FieldProblem("headers", 'A name in "headers" is not valid. Write each entry as Name: value.')
         elif name.lower() in ("content-length", "transfer-encoding"):
             yield FieldProblem("headers", f'The header "{name}" is worked out from the body. Remove it.')

@@ -53,7 +53,7 @@ class Exchange:
     def _described(self) -> Call:
         request: dict[str, Any] = {"method": self.method, "url": self.url, "headers": self.headers}
         if self.body is not None:
-            request["body"] = _parsed(self.body.decode(errors="replace"), "")
+            request["body"] = _json_or_text(self.body.decode(errors="replace"), "")
         changes_things = self.method not in ("GET", "HEAD", "OPTIONS")
         return Call("http", request, changes_things, {"status": 200, "headers": {}, "response": {}})
 
@@ -120,14 +120,14 @@ class Exchange:
 
     def _answer(self, fetched: Fetched) -> dict[str, Any]:
         content_type = fetched.headers.get("content-type", "")
-        response = _parsed(decode_body(fetched.body, content_type), media_type(content_type))
+        response = _json_or_text(decode_body(fetched.body, content_type), media_type(content_type))
         answer = {"status": fetched.status, "headers": fetched.headers, "response": response}
         # Held to the limits here, where a failure can still say that the request was sent.
         StandardMessage.of(answer)
         return answer
 
 
-def _parsed(text: str, kind: str) -> Any:
+def _json_or_text(text: str, kind: str) -> Any:
     """Many services mislabel JSON, so an object or a list is parsed under any type. Plain text such as 007 is not."""
     if kind.endswith("json") or text.lstrip().startswith(("{", "[")):
         with contextlib.suppress(ValueError):

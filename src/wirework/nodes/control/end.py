@@ -1,9 +1,8 @@
 from typing import Any
 
-from wirework.compiler.plan import END_TEXT
 from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, UISchema
-from wirework.sdk.roles import EndUnit
+from wirework.sdk.roles import END_TEXT, EndUnit
 
 
 class End(EndUnit):

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from wirework.nodes.code_field import code_field
 from wirework.sdk.context import Context
-from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
+from wirework.sdk.ports import PortDefinition, UISchema
 from wirework.sdk.unit import FieldProblem, FlowUnit, KnownFields
 from wirework.workers.source import check_main
 
@@ -26,15 +27,7 @@ class Code(FlowUnit):
 
     @classmethod
     def setup_interface(cls) -> UISchema:
-        code = FieldDefinition(
-            "code",
-            "Code",
-            "string",
-            required=True,
-            syntax="code",
-            control="code",
-            description="Python that defines main(input).",
-        )
+        code = code_field("Python that defines main(input).")
         return UISchema(outputs=[PortDefinition("output", "Output", cls.UNIT_ID, "any")], fields=[code])
 
     def check(self, config: KnownFields) -> Iterator[FieldProblem]:

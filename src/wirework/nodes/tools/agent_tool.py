@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from wirework.agents.tools.base import safe_name
-from wirework.agents.tools.delegates import request_tool, run_own_flow, through
+from wirework.agents.tools.delegates import as_own_node, request_tool, run_own_flow
 from wirework.agents.tools.toolbox import Delegate
 from wirework.core.errors import NodeError
 from wirework.nodes.tools.common import APPROVAL, tools_output
@@ -60,7 +60,7 @@ class AgentTool(MemberUnit):
             tool = request_tool(
                 config["name"] or agent.name,
                 config["description"] or agent.description,
-                through(agent, cluster.attached("agent")[0]),
+                as_own_node(agent, cluster.attached("agent")[0]),
                 approval=config["approval"],
                 is_agent=True,
             )

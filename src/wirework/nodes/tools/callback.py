@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from wirework.agents.callbacks import KINDS, Callback, check_code
+from wirework.nodes.code_field import code_field
 from wirework.sdk.context import Context
 from wirework.sdk.ports import FieldDefinition, PortDefinition, UISchema
 from wirework.sdk.role_contexts import ClusterContext
@@ -22,15 +23,7 @@ _FIELDS = [
         advanced=True,
         description="When it runs. Unset, it is taken from the port that it is wired to.",
     ),
-    FieldDefinition(
-        "code",
-        "Code",
-        "string",
-        required=True,
-        syntax="code",
-        control="code",
-        description="Python that defines callback, sync or async, with the signature that Google ADK gives its type.",
-    ),
+    code_field("Python that defines callback, sync or async, with the signature that Google ADK gives its type."),
 ]
 
 

@@ -19,9 +19,10 @@ from wirework.sdk.services import services_of
 from wirework.sdk.unit import FieldProblem, KnownFields
 from wirework.web.addresses import is_allowed
 from wirework.web.credentials import INLINE_REMEDY, has_password, is_credential
+from wirework.web.headers import HEADER_NAME
 from wirework.web.urls import build_url, is_web_address
 
-_NAMES = {"env": re.compile(r"[^=\0]+"), "headers": re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")}
+_NAMES = {"env": re.compile(r"[^=\0]+"), "headers": HEADER_NAME}
 _VALUES = {"env": re.compile(r"[^\0]*"), "headers": re.compile(r"\s*[\t -~]*\s*")}
 _BELONGS_TO = {"args": "command", "env": "command", "headers": "url"}
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from wirework.agents.tools.base import safe_name
+from wirework.nodes.code_field import code_field
 from wirework.nodes.tools.common import APPROVAL, REPEATABLE, tools_output
 from wirework.sdk.context import Context
-from wirework.sdk.ports import FieldDefinition, UISchema
+from wirework.sdk.ports import UISchema
 from wirework.sdk.role_contexts import ClusterContext
 from wirework.sdk.roles import MemberUnit
 from wirework.sdk.unit import FieldProblem, KnownFields
@@ -30,15 +31,7 @@ class PythonTool(MemberUnit):
 
     @classmethod
     def setup_interface(cls) -> UISchema:
-        code = FieldDefinition(
-            "code",
-            "Code",
-            "string",
-            required=True,
-            syntax="code",
-            control="code",
-            description="Python functions. One whose name starts with _ is no tool.",
-        )
+        code = code_field("Python functions. One whose name starts with _ is no tool.")
         return UISchema(outputs=[tools_output("tool")], fields=[code, APPROVAL, REPEATABLE])
 
     def check(self, config: KnownFields) -> Iterable[FieldProblem]:
