@@ -106,8 +106,8 @@ class PublicContext:
     def secret(self, name: str) -> str | None:
         return self.services.secret(name)
 
-    def resolve_path(self, written: str) -> Path:
-        return project_path(self.services.root, written)
+    def resolve_path(self, path: str) -> Path:
+        return project_path(self.services.root, path)
 
     def log(self, text: str) -> None:
         logs, text = self._record.logs, str(text)

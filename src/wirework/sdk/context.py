@@ -45,7 +45,7 @@ class Context(Protocol):
     def secret(self, name: str) -> str | None:
         """A value from the environment or `.env`. From now on it is masked in all that the run shows or stores."""
 
-    def resolve_path(self, written: str) -> Path:
+    def resolve_path(self, path: str) -> Path:
         """A place in the project, or a `bad-path` failure."""
 
     def log(self, text: str) -> None: ...
