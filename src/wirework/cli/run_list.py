@@ -8,7 +8,7 @@ from wirework.cli.terminal import Part, Terminal
 from wirework.cli.wording import dollars, duration, local_time, one_line
 from wirework.core.clock import iso_time
 from wirework.engine.storage import StoredRun
-from wirework.runtime.result import Result
+from wirework.runtime.result import result_of
 
 _HEADS = ("RUN", "FLOW", "STATUS", "STARTED", "TIME", "TOKENS", "COST", "MESSAGE")
 _NUMBERS = (4, 5, 6)
@@ -17,7 +17,7 @@ _SHORTEST_MESSAGE = 12
 
 def listed(run: StoredRun) -> dict[str, Any]:
     about = {"started": iso_time(run.started), "session": run.request.session, "user": run.request.user}
-    return Result.of(run).to_dict(nodes=False) | about
+    return result_of(run).to_dict(nodes=False) | about
 
 
 def show_runs(out: Terminal, runs: Sequence[StoredRun]) -> None:

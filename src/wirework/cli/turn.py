@@ -14,7 +14,7 @@ from wirework.engine.storage import Answering, Request
 from wirework.runtime.active_run import ActiveRun
 from wirework.runtime.dispatch import Dispatcher, Handle
 from wirework.runtime.loading import LoadedFlow
-from wirework.runtime.result import Result
+from wirework.runtime.result import Result, result_of
 from wirework.runtime.runs import Runs
 from wirework.runtime.stream import EventStream
 
@@ -58,7 +58,7 @@ async def go_on(runs: Runs, run_id: str, answering: Answering | None, display: T
     except FlowError as error:
         refuse(error, runs.project.root, as_json=display.as_json, stored_in=run_id)
     except _NothingToPlay:
-        result = Result.of(await runs.settled(run_id))
+        result = result_of(await runs.settled(run_id))
         display.finish(result)
         return Ending(result, [])
 

@@ -16,7 +16,7 @@ from wirework.engine.storage import Admission, AlreadyAdmitted, Answering, Reque
 from wirework.runtime.dispatch import Handle, busy, check_same_request, shutting_down
 from wirework.runtime.following import Batches
 from wirework.runtime.loading import LoadedFlow
-from wirework.runtime.result import Result
+from wirework.runtime.result import Result, result_of
 from wirework.runtime.runs import HeadStart, Runs
 from wirework.store.archive import Archive
 from wirework.store.dispatches import Full
@@ -126,7 +126,7 @@ class _Handle:
         """It was, before it had a handle."""
 
     async def result(self) -> Result:
-        return Result.of(await self._audience.settled(self.run_id))
+        return result_of(await self._audience.settled(self.run_id))
 
     def events(self) -> Batches:
         return self._audience.follow(self.run_id, self._since)

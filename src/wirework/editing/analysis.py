@@ -6,18 +6,14 @@ from wirework.compiler.draft import Node
 from wirework.compiler.interface import interface_of
 from wirework.compiler.wiring import passed_types
 from wirework.core.document import Document, ValuePath
-from wirework.core.problems import Problem, Severity
+from wirework.core.problems import Problem
 from wirework.editing.catalogue import Ports, ports_of
-from wirework.editing.graph import Graph, GraphEdge, Shape, edges_by_path, graph_of
+from wirework.editing.graph import Graph, GraphEdge, edges_by_path, graph_of
+from wirework.editing.shapes import ProjectProblem, Shape
 from wirework.runtime.project import Project
 
 
-class PlacedProblem(Shape):
-    severity: Severity
-    code: str
-    message: str
-    file: str | None
-    line: int | None
+class PlacedProblem(ProjectProblem):
     is_here: bool
     """Whether it is in the flow's own file, not in one that it names."""
     node: str | None

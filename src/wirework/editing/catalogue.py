@@ -6,7 +6,7 @@ from typing import Any, Literal
 from wirework.agents.callbacks import SIGNATURES
 from wirework.compiler.interface import Interface, interface_of
 from wirework.core import types
-from wirework.editing.graph import Shape
+from wirework.editing.shapes import Shape
 from wirework.editing.starters import STARTERS
 from wirework.sdk.ports import Control, FieldDefinition, PortDefinition, Syntax
 from wirework.sdk.registry import Registry

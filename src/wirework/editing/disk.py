@@ -64,10 +64,14 @@ def create_file(path: Path, content: bytes) -> None:
 
 
 def move_file(source: Path, target: Path) -> None:
+    check_move(source, target)
+    source.rename(target)
+
+
+def check_move(source: Path, target: Path) -> None:
     # Where case does not count, a new spelling of the name finds the file itself.
     if os.path.lexists(target) and not os.path.samestat(source.lstat(), target.lstat()):
         raise FileExistsError(errno.EEXIST, f'"{target.name}" is already there')
-    source.rename(target)
 
 
 @contextlib.contextmanager

@@ -10,8 +10,8 @@ from wirework.core.problems import suggest
 from wirework.core.reading import read_document
 from wirework.editing.disk import create_file
 from wirework.editing.flow_file import real_place
-from wirework.editing.flow_tests_files import Companions, companions_of
-from wirework.editing.graph import Shape
+from wirework.editing.flow_tests.companions import Companions, companions_of
+from wirework.editing.shapes import Shape
 from wirework.runtime.project import flow_name
 from wirework.runtime.request import RequestError
 

@@ -4,21 +4,21 @@ import contextlib
 import threading
 from pathlib import Path
 
-from wirework.core.problems import Problem, suggest
+from wirework.core.problems import Problem
 from wirework.core.textfiles import TextError, decode_text
 from wirework.core.values import json_text
-from wirework.editing import flow_tests_files as tests
 from wirework.editing.analysis import Drawing, drawing_of
 from wirework.editing.callers import with_calls_moved
 from wirework.editing.disk import ChangedMeanwhile, create_file, encoded_like, explained, move_file, replace_file
 from wirework.editing.examples import BLANK, example_tests, prepare_example
 from wirework.editing.flow_file import FlowFile, real_place
 from wirework.editing.flow_names import free_name
+from wirework.editing.flow_tests import companions as tests
 from wirework.editing.graph import Graph
 from wirework.editing.history import History
 from wirework.editing.patching import patched
 from wirework.editing.versions import Versions, could_name_a_file
-from wirework.runtime.library import flow_paths, name_clash
+from wirework.runtime.library import flow_paths, name_clash, unknown_flow
 from wirework.runtime.project import FLOW_ENDINGS, Project, flow_name
 from wirework.runtime.request import RequestError
 
@@ -44,7 +44,7 @@ class Files:
     def read(self, project: Project, flow: str) -> FlowFile:
         paths = flow_paths(project)
         if flow not in paths:
-            raise RequestError("unknown-flow", f'There is no flow "{flow[:80]}".{suggest(flow, paths, "flows")}')
+            raise unknown_flow(flow, paths)
         return FlowFile.at(self._root, paths[flow][0])
 
     def open(self, project: Project, flow: str) -> FlowState:

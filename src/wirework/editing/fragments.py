@@ -7,9 +7,10 @@ from itertools import count
 from wirework.core.problems import Problem
 from wirework.core.reading import parse_document
 from wirework.core.reading.report import quoted
-from wirework.editing.graph import Graph, GraphEdge, GraphNode, Shape, graph_of
+from wirework.editing.graph import Graph, GraphEdge, GraphNode, graph_of
 from wirework.editing.patching import patched
 from wirework.editing.renaming import with_ids
+from wirework.editing.shapes import Shape
 from wirework.runtime.project import Project
 from wirework.runtime.request import RequestError
 

@@ -3,16 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
-
 from wirework.compiler.draft import Node
 from wirework.compiler.wiring import output_named
 from wirework.core.document import Document, EdgeSpec, NodeSpec, ValuePath
 from wirework.core.reading.scalars import number_in
-
-
-class Shape(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+from wirework.editing.shapes import Shape
 
 
 class Point(Shape):

@@ -6,10 +6,10 @@ from pathlib import Path
 from wirework.core.document import Document
 from wirework.core.errors import NodeError
 from wirework.core.paths import project_path
-from wirework.core.problems import FlowError, Severity
+from wirework.core.problems import FlowError
 from wirework.editing.examples import Example, examples
 from wirework.editing.flow_file import FlowFile
-from wirework.editing.graph import Shape
+from wirework.editing.shapes import ProjectProblem, Shape, project_problem
 from wirework.editing.versions import Versions
 from wirework.runtime.env_file import read_env_file
 from wirework.runtime.library import Shelved
@@ -25,14 +25,6 @@ class FlowSummary(Shape):
     errors: int
     named_by: list[str]
     """The flows that call this one, and would break if it were deleted."""
-
-
-class ProjectProblem(Shape):
-    severity: Severity
-    code: str
-    message: str
-    file: str | None
-    line: int | None
 
 
 class Overview(Shape):
@@ -100,7 +92,4 @@ def _problems(project: Project) -> list[ProjectProblem]:
             read(project.root)
         except FlowError as error:
             found += error.problems
-    return [
-        ProjectProblem(severity=each.severity, code=each.code, message=each.message, file=each.file, line=each.line)
-        for each in found
-    ]
+    return [project_problem(each) for each in found]

@@ -16,8 +16,9 @@ from wirework.core.expressions.uses import NAMES, TURN_KEYS
 from wirework.core.masking import MASK
 from wirework.core.messages import StandardMessage
 from wirework.core.values import text_of
-from wirework.editing.graph import Graph, Shape
+from wirework.editing.graph import Graph
 from wirework.editing.passes import passes_for
+from wirework.editing.shapes import Shape
 from wirework.engine.inputs import PARAGRAPH
 from wirework.engine.ledger import Ledger
 from wirework.engine.partial import Pass, prefix_of

@@ -8,7 +8,7 @@ from typing import Literal
 
 from wirework.editing.disk import create_file
 from wirework.editing.flow_file import FlowFile
-from wirework.editing.graph import Shape
+from wirework.editing.shapes import Shape
 from wirework.runtime.project import FLOW_ENDINGS, flow_name
 from wirework.runtime.request import RequestError
 

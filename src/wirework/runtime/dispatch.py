@@ -14,7 +14,7 @@ from wirework.runtime.active_run import ActiveRun
 from wirework.runtime.following import Batches, Follower, Tap
 from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.request import RequestError
-from wirework.runtime.result import Result
+from wirework.runtime.result import Result, result_of
 from wirework.runtime.runs import HeadStart, Runs
 from wirework.store.admissions import refuse_repeat, would_play
 from wirework.store.archive import Archive
@@ -180,7 +180,7 @@ class _LocalHandle:
 
     async def result(self) -> Result:
         if self._active is None:
-            return Result.of(await self._runs.settled(self.run_id, entries=False))
+            return result_of(await self._runs.settled(self.run_id, entries=False))
         return await asyncio.shield(self._active.task)
 
     def events(self) -> Batches:

@@ -7,7 +7,7 @@ from wirework.engine.storage import Answering
 from wirework.runtime import background
 from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.request import NO_VALUE, make_answer
-from wirework.runtime.result import Result
+from wirework.runtime.result import Result, result_of
 from wirework.runtime.runs import Runs
 from wirework.runtime.stream import EventStream
 
@@ -101,7 +101,7 @@ class Flow:
 
     async def _go_on(self, run_id: str, answering: Answering | None) -> Result:
         active = await self._runs.take_up(run_id, answering)
-        return Result.of(await self._runs.settled(run_id)) if active is None else await active.result()
+        return result_of(await self._runs.settled(run_id)) if active is None else await active.result()
 
     def __repr__(self) -> str:
         return f"Flow({self.name!r})"

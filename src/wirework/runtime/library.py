@@ -1,7 +1,7 @@
 """A project's flows by name, each in its last good version."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class Library:
         """Raises `RequestError` (`unknown-flow`), or `FlowError` for a flow that has never been valid."""
         shelved = self.flows.get(name)
         if shelved is None:
-            raise RequestError("unknown-flow", f'There is no flow "{name[:80]}".{suggest(name, self.flows, "flows")}')
+            raise unknown_flow(name, self.flows)
         if shelved.flow is None:
             raise FlowError(shelved.problems)
         return shelved.flow
@@ -87,6 +87,10 @@ def _tell(name: str, earlier: Shelved | None, now: Shelved) -> None:
         logger.info('The flow "%s" was added.', name, extra=about)
     elif not (earlier.is_current and earlier.flow and earlier.flow.copy == now.flow.copy):
         logger.info('The flow "%s" was reloaded.', name, extra=about)
+
+
+def unknown_flow(name: str, known: Iterable[str]) -> RequestError:
+    return RequestError("unknown-flow", f'There is no flow "{name[:80]}".{suggest(name, known, "flows")}')
 
 
 def name_clash(name: str, files: list[str]) -> Problem:

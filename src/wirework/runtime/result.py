@@ -37,12 +37,6 @@ class Result:
         self._records = nodes
         self._masker = masker
 
-    @classmethod
-    def of(cls, stored: StoredRun) -> "Result":
-        ledger = Ledger(stored.entries)
-        usage = ledger.total_usage() if ledger.usage else stored.usage
-        return cls(stored.run_id, stored.flow, stored.outcome, usage, ledger.nodes, stored.masker)
-
     @cached_property
     def nodes(self) -> dict[str, JsonObject]:
         """Each node that was reached, by its path."""
@@ -55,3 +49,9 @@ class Result:
     def __repr__(self) -> str:
         detail = f"reply={self.reply!r}" if self.error is None else f"error={self.error!r}"
         return f"Result(status={self.status!r}, {detail})"
+
+
+def result_of(stored: StoredRun) -> Result:
+    ledger = Ledger(stored.entries)
+    usage = ledger.total_usage() if ledger.usage else stored.usage
+    return Result(stored.run_id, stored.flow, stored.outcome, usage, ledger.nodes, stored.masker)

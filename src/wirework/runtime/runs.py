@@ -15,7 +15,7 @@ from wirework.runtime.active_run import ActiveRun
 from wirework.runtime.loading import LoadedFlow, plan_of_copy
 from wirework.runtime.project import Project
 from wirework.runtime.request import make_request
-from wirework.runtime.result import Result
+from wirework.runtime.result import Result, result_of
 from wirework.runtime.secrets import RunSecrets
 from wirework.runtime.services import ProjectServices
 
@@ -112,7 +112,7 @@ class Runs:
         await self.store.cancel(run_id)
 
     async def result(self, run_id: str) -> Result:
-        return Result.of(await self.store.read(run_id))
+        return result_of(await self.store.read(run_id))
 
     async def settled(self, run_id: str, *, entries: bool = True) -> StoredRun:
         """The run, once no process is playing it."""

@@ -7,7 +7,8 @@ from typing import Any
 
 from wirework.core.errors import StoreError
 from wirework.runtime.dispatch import Dispatcher, LocalDispatcher
-from wirework.runtime.library import Library
+from wirework.runtime.library import Library, unknown_flow
+from wirework.runtime.loading import LoadedFlow, load_file
 from wirework.runtime.project import Project
 from wirework.runtime.reloading import Reloader
 from wirework.runtime.runs import Runs
@@ -55,6 +56,12 @@ class Service:
     async def reload(self, paths: Iterable[str]) -> None:
         """Take up changed files at once, by their paths in the project. The watcher does not report them again."""
         await self._reloader.reload(paths)
+
+    async def saved_flow(self, name: str) -> LoadedFlow:
+        """From its file as it is now. The library's own may be an earlier version: the last that was valid."""
+        if name not in self.library.flows:
+            raise unknown_flow(name, self.library.flows)
+        return await asyncio.to_thread(load_file, self.project, self.library.flows[name].path)
 
     async def _expire_runs(self) -> None:
         while True:

@@ -14,6 +14,7 @@ from wirework.core.errors import NodeError
 from wirework.core.problems import FlowError, Problem
 from wirework.core.textfiles import TextError, read_text
 from wirework.sdk.outside import CallKind
+from wirework.testing.shapes import RECORDING_ENDING
 
 VERSION = 1
 LARGEST_FILE = 50 * limits.MB
@@ -66,7 +67,7 @@ class _File(_Shape):
 
 
 def recording_path(test_file: Path) -> Path:
-    return test_file.with_name(re.sub(r"(\.test)?\.\w+$", "", test_file.name) + ".recording.yaml")
+    return test_file.with_name(re.sub(r"(\.test)?\.\w+$", "", test_file.name) + RECORDING_ENDING)
 
 
 def read_recordings(test_file: Path) -> dict[str, Recording]:

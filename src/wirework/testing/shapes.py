@@ -9,6 +9,7 @@ from wirework.core.document import Source, ValuePath
 from wirework.sdk.signals import Answer
 
 TEST_ENDING = ".test.yaml"
+RECORDING_ENDING = ".recording.yaml"
 TEST_VERSION = 1
 DEFAULT_TIMEOUT = 60.0
 

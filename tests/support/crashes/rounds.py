@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 from support.crashes import shop
 from support.crashes.victims import KILLED
 from wirework.engine.ledger import Ledger
-from wirework.runtime.result import Result
+from wirework.runtime.result import result_of
 from wirework.store.addresses import url_of
 from wirework.store.sql_store import SqlStore
 
@@ -89,7 +89,7 @@ class Round:
         answers = shop.tags_in([value for key, value in steps.items() if "#model-" in key or "/model-" in key])
         assert self._journalled <= answers, "An answer was acted on, and is not in the journal."
         self._journalled = answers
-        return Result.of(stored).to_dict()
+        return result_of(stored).to_dict()
 
     def _stored_run(self):
         if not self.database.exists() or not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'wirework_runs'"):

@@ -50,12 +50,12 @@ def _show_one(folder: str | None, run_id: str, as_json: bool) -> None:
 
     from wirework.cli.projects import find_project, runs_holding
     from wirework.cli.timeline import show_timeline
-    from wirework.runtime.result import Result
+    from wirework.runtime.result import result_of
 
     project = find_project(folder, as_json=as_json)
     stored = asyncio.run(runs_holding(run_id, project).store.read(run_id))
     if as_json:
-        terminal().answer_json(Result.of(stored).to_dict())
+        terminal().answer_json(result_of(stored).to_dict())
     else:
         show_timeline(terminal(), stored, project.root)
 

@@ -32,7 +32,7 @@ def test(
     out = terminal()
     if timeout is not None and not 0 < timeout < float("inf"):
         raise CallError("--timeout must be a number of seconds above 0.")
-    from wirework.cli.testing import run_tests
+    from wirework.cli.flow_tests.running import run_tests
     from wirework.testing.shapes import DEFAULT_TIMEOUT, Options
 
     options = Options(record=record, model=model, send=send, timeout=timeout or DEFAULT_TIMEOUT)

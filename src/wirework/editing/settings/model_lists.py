@@ -4,8 +4,8 @@ import asyncio
 import re
 
 from wirework.core.masking import MASK
-from wirework.editing.graph import Shape
 from wirework.editing.settings.overview import LOCAL, endpoint_of, overview_of
+from wirework.editing.shapes import Shape
 from wirework.models.endpoints import Endpoint
 from wirework.models.failures import Failure, Rejected, Unreadable
 from wirework.models.imports import import_off_loop

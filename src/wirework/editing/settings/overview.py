@@ -8,7 +8,7 @@ from typing import Literal
 
 from wirework.core.errors import NodeError
 from wirework.core.reading.documents import Reading
-from wirework.editing.graph import Shape
+from wirework.editing.shapes import Shape
 from wirework.models.endpoints import BUILT_IN, Endpoint, find_endpoint
 from wirework.runtime.project import Project
 from wirework.sdk.services import ProviderSettings, Settings

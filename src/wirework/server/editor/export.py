@@ -6,7 +6,6 @@ from fastapi import APIRouter
 
 from wirework.export import Exported, export_agent
 from wirework.runtime.service import Service
-from wirework.server.editor.runs import _as_saved
 
 
 def export_routes(service: Service) -> APIRouter:
@@ -16,6 +15,6 @@ def export_routes(service: Service) -> APIRouter:
     async def export_flow_agent(flow: str, agent: str) -> Exported:
         """From the file as it is now."""
         service.project.variables.refresh()
-        return await asyncio.to_thread(export_agent, service.project, await _as_saved(service, flow), agent)
+        return await asyncio.to_thread(export_agent, service.project, await service.saved_flow(flow), agent)
 
     return router

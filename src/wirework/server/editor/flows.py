@@ -8,8 +8,9 @@ from wirework.editing.analysis import Analysis
 from wirework.editing.catalogue import Catalogue, catalogue_of
 from wirework.editing.files import Files, FlowState
 from wirework.editing.flow_file import shown_text
-from wirework.editing.graph import Graph, Shape
+from wirework.editing.graph import Graph
 from wirework.editing.overview import FlowSummary, summaries
+from wirework.editing.shapes import Shape
 from wirework.editing.versions import Version
 from wirework.runtime.request import RequestError
 from wirework.runtime.service import Service

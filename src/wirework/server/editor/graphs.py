@@ -3,8 +3,9 @@
 from fastapi import APIRouter
 
 from wirework.editing.fragments import Fragment, copied, pasted
-from wirework.editing.graph import Graph, Shape
+from wirework.editing.graph import Graph
 from wirework.editing.renaming import with_node_renamed
+from wirework.editing.shapes import Shape
 from wirework.runtime.service import Service
 
 

@@ -11,7 +11,7 @@ from wirework.editing.analysis import Drawing, drawing_of
 from wirework.editing.partial_runs import opening_of
 from wirework.engine.run_states import HELD, RunRefused
 from wirework.runtime.dispatch import Handle
-from wirework.runtime.loading import LoadedFlow, load_file
+from wirework.runtime.loading import LoadedFlow
 from wirework.runtime.request import RequestError
 from wirework.runtime.runs import HeadStart
 from wirework.runtime.secrets import RunSecrets
@@ -34,7 +34,7 @@ def editor_run_routes(service: Service) -> APIRouter:
     @router.post("/flows/{flow}/runs", responses=DELIVERED)
     async def start_editor_run(flow: str, body: EditorRunRequest) -> Response:
         """Run the file as it is now. A partial run takes its message, data, session and user from `from_run`."""
-        loaded = await _as_saved(service, flow)
+        loaded = await service.saved_flow(flow)
         if body.from_run is not None and body.node is not None:
             handle = await _start_part(service, loaded, body.from_run, body.node, body.only)
         elif body.from_run is not None or body.node is not None or body.only:
@@ -51,13 +51,6 @@ def editor_run_routes(service: Service) -> APIRouter:
         return await asyncio.to_thread(lambda: drawing_of(service.project, file, *parse_document(text, file)))
 
     return router
-
-
-async def _as_saved(service: Service, name: str) -> LoadedFlow:
-    """The library's own may be an earlier version: the last that was valid."""
-    if name not in service.library.flows:
-        return service.library.get(name)
-    return await asyncio.to_thread(load_file, service.project, service.library.flows[name].path)
 
 
 async def _start_part(service: Service, flow: LoadedFlow, run_id: str, node: str, only: bool) -> Handle:

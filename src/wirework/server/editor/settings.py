@@ -10,10 +10,10 @@ from pydantic import Field
 
 from wirework.agents.tools.base import safe_name
 from wirework.core.problems import FlowError
-from wirework.editing.graph import Shape
 from wirework.editing.settings import changes
 from wirework.editing.settings.model_lists import ModelList, list_models
 from wirework.editing.settings.overview import SecretState, SettingsOverview, overview_of, secrets_of
+from wirework.editing.shapes import Shape
 from wirework.editing.snippets import Snippet, snippets_for
 from wirework.runtime import env_file, settings
 from wirework.runtime.request import RequestError

@@ -8,9 +8,16 @@ from pydantic import StringConstraints
 
 from wirework.core.problems import FlowError, suggest
 from wirework.editing.files import Files
-from wirework.editing.flow_tests import CaseOutcome, FlowTests, OwnTests, UnreachedBranch, outcomes_of, unreached_in
-from wirework.editing.flow_tests_cases import case_of, runs_to_save
-from wirework.editing.graph import Shape
+from wirework.editing.flow_tests.cases import case_of, runs_to_save
+from wirework.editing.flow_tests.own_tests import (
+    CaseOutcome,
+    FlowTests,
+    OwnTests,
+    UnreachedBranch,
+    outcomes_of,
+    unreached_in,
+)
+from wirework.editing.shapes import Shape
 from wirework.runtime.loading import load_file
 from wirework.runtime.request import RequestError
 from wirework.runtime.secrets import RunSecrets

@@ -15,7 +15,7 @@ from wirework.engine.storage import StoredRun
 from wirework.runtime.dispatch import Handle
 from wirework.runtime.following import Batches, MidStretch
 from wirework.runtime.request import NO_VALUE, make_answer
-from wirework.runtime.result import Result
+from wirework.runtime.result import result_of
 from wirework.runtime.service import Service
 from wirework.server import shapes
 from wirework.server.errors import REFUSALS, describe
@@ -53,7 +53,7 @@ def run_routes(service: Service) -> APIRouter:
     @router.get("/runs/{run_id}", response_model=shapes.WholeRun)
     async def read_run(run_id: str) -> Response:
         stored = await service.store.read(run_id)
-        return JsonResponse(run_entry(stored) | {"data": stored.request.data} | Result.of(stored).to_dict())
+        return JsonResponse(run_entry(stored) | {"data": stored.request.data} | result_of(stored).to_dict())
 
     @router.get("/runs/{run_id}/events", response_class=Response, responses={200: {"content": _EVENTS}})
     async def read_events(run_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0) -> Response:
@@ -91,7 +91,7 @@ def run_entry(stored: StoredRun) -> dict[str, Any]:
     request = stored.request
     times = {"started": iso_time(stored.started), "finished": stored.finished and iso_time(stored.finished)}
     asked = {"message": request.message, "session": request.session, "user": request.user}
-    return Result.of(stored).to_dict(nodes=False) | times | asked
+    return result_of(stored).to_dict(nodes=False) | times | asked
 
 
 async def deliver(service: Service, handle: Handle, wanted: shapes.Delivery) -> Response:
@@ -108,7 +108,7 @@ async def deliver(service: Service, handle: Handle, wanted: shapes.Delivery) -> 
 
 async def _as_it_is(service: Service, run_id: str, status: int) -> Response:
     stored = await service.store.read(run_id, entries=False)
-    return JsonResponse(Result.of(stored).to_dict(nodes=False), status, {"location": f"/api/runs/{run_id}"})
+    return JsonResponse(result_of(stored).to_dict(nodes=False), status, {"location": f"/api/runs/{run_id}"})
 
 
 async def event_texts(batches: Batches) -> AsyncGenerator[str, None]:

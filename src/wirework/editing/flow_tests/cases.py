@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from wirework.core.messages import StandardMessage
-from wirework.editing.flow_tests_journal import PastTurn
+from wirework.editing.flow_tests.past_turn import PastTurn
 from wirework.editing.partial_runs import RECALLED
 from wirework.editing.patching.values import Inline, InlineList, has_lines
 from wirework.editing.patching.writing import WIDTH, Writer

@@ -1,22 +1,18 @@
 """A flow's test file and recording, which go where the flow goes."""
 
-import contextlib
 import errno
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from wirework.core.problems import FlowError
 from wirework.core.reading.documents import parse_yaml
 from wirework.core.textfiles import TextError, decode_text
-from wirework.editing.disk import ChangedMeanwhile, create_file, encoded_like, move_file, replace_file
-from wirework.editing.patching.rewriting import Rewriter
-from wirework.editing.patching.values import same
+from wirework.editing.disk import ChangedMeanwhile, check_move, create_file, move_file, replace_file
+from wirework.editing.flow_tests.rewriting import rewritten
 from wirework.runtime.project import flow_name
-
-TESTS = ".test.yaml"
-RECORDING = ".recording.yaml"
+from wirework.testing.shapes import RECORDING_ENDING, TEST_ENDING
 
 Companions = Mapping[str, Path]
 """Files, by their ending."""
@@ -28,18 +24,16 @@ def beside(flow: Path, ending: str) -> Path:
 
 def companions_of(flow: Path) -> Companions:
     """Nothing if the test file of its name says that it is about another flow."""
-    named = _content(beside(flow, TESTS)).get("flow", flow.name)
+    named = _content(beside(flow, TEST_ENDING)).get("flow", flow.name)
     if isinstance(named, str) and Path(named).name != flow.name:
         return {}
-    return {ending: path for ending in (TESTS, RECORDING) if (path := beside(flow, ending)).is_file()}
+    return {ending: path for ending in (TEST_ENDING, RECORDING_ENDING) if (path := beside(flow, ending)).is_file()}
 
 
 def check_room(companions: Companions, flow: Path) -> None:
     """Raises OSError if they could not stand beside the flow."""
     for ending, path in companions.items():
-        target = beside(flow, ending)
-        if os.path.lexists(target) and not os.path.samestat(path.lstat(), target.lstat()):
-            raise FileExistsError(errno.EEXIST, f'"{target.name}" is already there')
+        check_move(path, beside(flow, ending))
 
 
 def copy_beside(companions: Companions, flow: Path) -> None:
@@ -47,15 +41,15 @@ def copy_beside(companions: Companions, flow: Path) -> None:
     if not any(os.path.lexists(beside(flow, ending)) for ending in companions):
         for ending, path in companions.items():
             raw = path.read_bytes()
-            create_file(beside(flow, ending), _pointing_at(flow, raw) if ending == TESTS else raw)
+            create_file(beside(flow, ending), _pointing_at(flow, raw) if ending == TEST_ENDING else raw)
 
 
 def move_beside(companions: Companions, flow: Path) -> None:
     """Raises OSError."""
     for ending, path in companions.items():
         move_file(path, beside(flow, ending))
-    if TESTS in companions:
-        path = beside(flow, TESTS).resolve()
+    if TEST_ENDING in companions:
+        path = beside(flow, TEST_ENDING).resolve()
         raw = path.read_bytes()
         if (pointed := _pointing_at(flow, raw)) != raw:
             try:
@@ -72,25 +66,13 @@ def put_away(companions: Companions, version: Path) -> None:
 
 
 def put_away_with(version: Path) -> Companions:
-    kept = {ending: version.with_name(version.name + ending) for ending in (TESTS, RECORDING)}
+    kept = {ending: version.with_name(version.name + ending) for ending in (TEST_ENDING, RECORDING_ENDING)}
     return {ending: path for ending, path in kept.items() if path.is_file()}
-
-
-def saying(raw: bytes, old: Any, new: Any) -> bytes | None:
-    """A file that says `old`, changed as little as can be to say `new`. None if its layout cannot take that."""
-    return next((encoded_like(text, raw) for text in _faithful(decode_text(raw), old, new)), None)
-
-
-def _faithful(text: str, old: Any, new: Any) -> Iterator[str]:
-    for edited in Rewriter(TESTS, text, old).attempts(new):
-        with contextlib.suppress(FlowError):
-            if same(parse_yaml(edited, TESTS)[0], new):
-                yield edited
 
 
 def _pointing_at(flow: Path, raw: bytes) -> bytes:
     old = _parsed(raw)
-    return ("flow" in old and saying(raw, old, {**old, "flow": flow.name})) or raw
+    return ("flow" in old and rewritten(raw, old, {**old, "flow": flow.name})) or raw
 
 
 def _content(path: Path) -> dict[str, Any]:
@@ -100,7 +82,7 @@ def _content(path: Path) -> dict[str, Any]:
 def _parsed(raw: bytes) -> dict[str, Any]:
     """A broken file goes along as it is, and the Tests tab shows what is wrong with it."""
     try:
-        value = parse_yaml(decode_text(raw), TESTS)[0]
+        value = parse_yaml(decode_text(raw), TEST_ENDING)[0]
     except (FlowError, TextError):
         return {}
     return value if isinstance(value, dict) else {}

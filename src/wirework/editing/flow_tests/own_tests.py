@@ -13,15 +13,15 @@ from wirework.core.reading import parse_yaml
 from wirework.core.textfiles import TextError, decode_text, read_bytes
 from wirework.editing.disk import ChangedMeanwhile, create_file, explained, replace_file
 from wirework.editing.flow_file import real_place
-from wirework.editing.flow_tests_files import TESTS, beside, saying
-from wirework.editing.graph import Shape
-from wirework.editing.overview import ProjectProblem
+from wirework.editing.flow_tests.companions import beside
+from wirework.editing.flow_tests.rewriting import rewritten
 from wirework.editing.patching.values import Traced
 from wirework.editing.patching.writing import Writer
+from wirework.editing.shapes import ProjectProblem, Shape, project_problem
 from wirework.runtime.request import RequestError
 from wirework.testing.cases import parse_test_file
 from wirework.testing.results import FileResult
-from wirework.testing.shapes import CaseFile
+from wirework.testing.shapes import TEST_ENDING, CaseFile
 
 _WRITING = threading.Lock()
 
@@ -58,7 +58,7 @@ class OwnTests:
 
     def __init__(self, root: Path, flow_file: str) -> None:
         self._root, self.flow = root, root / flow_file
-        self.path = beside(self.flow, TESTS)
+        self.path = beside(self.flow, TEST_ENDING)
         self.file = self.path.relative_to(root).as_posix()
         with explained(f"{self.file} cannot be read"):
             is_there = os.path.lexists(self.path)
@@ -70,7 +70,7 @@ class OwnTests:
             names = [] if self._raw is None else [case.name for case in self._parsed(self._raw).cases]
         except FlowError as error:
             problems = error.problems
-        shown = [ProjectProblem(**{key: getattr(one, key) for key in ProjectProblem.model_fields}) for one in problems]
+        shown = [project_problem(each) for each in problems]
         revision = hashlib.sha256(self._raw or b"").hexdigest()
         return FlowTests(file=self.file, revision=revision, cases=names, problems=shown)
 
@@ -101,7 +101,7 @@ class OwnTests:
         if case["name"] in names:
             raise RequestError("conflict", f'{self.file} has a case called "{case["name"]}". Choose another name.')
         old = parse_yaml(decode_text(self._raw), self.file)[0]
-        if raw := saying(self._raw, old, {**old, "cases": Traced([*enumerate(old["cases"]), (None, case)])}):
+        if raw := rewritten(self._raw, old, {**old, "cases": Traced([*enumerate(old["cases"]), (None, case)])}):
             return raw
         raise RequestError("conflict", f'{self.file} is written in a way that takes no new case. Make "cases" a list.')
 
