@@ -21,7 +21,8 @@ def member_notes(spec: NodeSpec) -> Iterator[str]:
 
 def root_notes(node: NodePlan, reader: FlowReader, module: Module) -> Iterator[str]:
     written = reader.specs[node.id].data
-    sources = [name for name in wired_to(node, "input") + wired_to(node, "prompt") if _is_work(reader.nodes[name])]
+    feeding = wired_to(node, "input") + wired_to(node, "prompt")
+    sources = [name for name in feeding if reader.nodes[name].type != "user_input"]
     if written.get("prompt") is not None:
         yield f'"prompt" is not exported, so the agent answers the message that you send. It was: {written["prompt"]}'
     elif sources:
@@ -44,7 +45,3 @@ def sub_agent_notes(node: NodePlan, steps: int | None, root_steps: int | None) -
         yield '"memory: conversation" is not exported. The sub-agent hears only its request.'
     if asking := [giver.id for giver in members(node, "tools") if giver.constants.get("approval")]:
         yield f"ADK cannot ask for approval inside a sub-agent, so calls to {quoted(asking)} are refused."
-
-
-def _is_work(source: NodePlan) -> bool:
-    return source.type != "user_input"

@@ -1,3 +1,5 @@
+"""The End node."""
+
 from typing import Any
 
 from wirework.sdk.context import Context

@@ -1,3 +1,5 @@
+"""The For Each node."""
+
 import asyncio
 from collections.abc import Iterator
 from typing import Any, cast

@@ -1,3 +1,5 @@
+"""The Repeat node."""
+
 from typing import Any, cast
 
 from wirework.core import limits

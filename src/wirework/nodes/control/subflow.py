@@ -1,3 +1,5 @@
+"""The Subflow node."""
+
 from typing import Any, cast
 
 from wirework.core.values import text_of

@@ -1,3 +1,5 @@
+"""The Chat Start node."""
+
 from typing import Any
 
 from wirework.sdk.context import Context

@@ -1,3 +1,5 @@
+"""The LLM node."""
+
 from wirework.nodes.models.fields import reply_fields
 from wirework.nodes.models.replying import ReplyingUnit, reply_outputs
 from wirework.sdk.ports import UISchema

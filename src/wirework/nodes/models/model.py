@@ -1,3 +1,5 @@
+"""The Model node."""
+
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

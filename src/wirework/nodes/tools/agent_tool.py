@@ -1,3 +1,5 @@
+"""The Agent Tool node."""
+
 from collections.abc import Iterator
 from typing import Any, cast
 
