@@ -32,13 +32,10 @@ async def test_what_changes_things_is_held_back_and_needs_no_credentials(site): 
     doubles = Doubles()
     result = await play(doubles, document)
     assert (result.error, len(site.seen)) == (None, 1)
-    assert list(map(str, doubles.sent)) == [
-        f"POST {site.url}",
-        'an email to ops@example.com: "Hi"',
-        "a Slack message to #ops",
-        "a Slack message to a webhook",
-    ]
-    assert doubles.sent[0].request["body"] == {"a": 1}
+    post, mail, message, hook = (each.to_dict() for each in doubles.sent)
+    assert (post["method"], post["url"], post["body"]) == ("POST", site.url, {"a": 1})
+    assert (mail["to"], mail["subject"]) == (["ops@example.com"], "Hi")
+    assert (message["channel"], hook["kind"], "channel" in hook) == ("#ops", "slack", False)
 
 
 async def test_messages_go_out_only_when_told(smtp, slack):  # noqa: F811
@@ -49,7 +46,7 @@ async def test_messages_go_out_only_when_told(smtp, slack):  # noqa: F811
     doubles = Doubles(send=True)
     await play(doubles, NOTIFY)
     assert (len(smtp.mails), slack.texts) == (1, ["Hello"])
-    assert [each.for_real for each in doubles.sent] == [True, True]
+    assert sorted(each.kind for each in doubles.sent) == ["email", "slack"]
 
 
 async def test_a_real_call_is_not_made_with_a_stand_in_for_a_secret(site):  # noqa: F811
@@ -102,7 +99,7 @@ async def test_a_custom_nodes_steps_and_side_effects_are_recorded_with_their_cos
     document = flow("start -> charge", charge=node("charge"))
     doubles = Doubles()
     assert (await play(doubles, document, nodes=[Charge])).reply == "'card' None"
-    assert (done, str(doubles.sent[0])) == ([], "the payment")
+    assert (done, doubles.sent[0].request["description"]) == ([], "the payment")
     await record(document, nodes=[Charge])
     result = await play(replaying(), document, nodes=[Charge])
     assert (result.reply, result.usage.cost, done) == ("'card' receipt", 0.5, [1])

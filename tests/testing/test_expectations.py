@@ -154,7 +154,7 @@ def test_a_case_that_hangs_ends_and_the_next_runs(tmp_path):
     cases = [{"name": "Long", "data": {"seconds": 600}, "timeout": 0.1}, {"name": "Short", "data": {"seconds": 0}}]
     long, short = run_flow_test(tmp_path, document, cases).cases
     assert "did not end within 0.1 s" in long.failures[0].message
-    assert (long.failures[0].detail, short.status) == ("Still at work: nap", "passed")
+    assert (long.failures[0].detail, short.failures) == ("Still at work: nap", [])
 
 
 def test_secrets_have_stand_ins_and_never_show(tmp_path, monkeypatch):
@@ -195,4 +195,4 @@ def test_a_recording_outlives_a_failed_attempt_but_not_its_case(tmp_path, model_
     assert run_flow_test(tmp_path, ASK, cases[:1], record=True).recorded == "main.recording.yaml"
     model_server.script = lambda ask: Reply("No such key", status=401)
     assert run_flow_test(tmp_path, ASK, cases, record=True).recorded is None
-    assert [case.status for case in run_flow_test(tmp_path, ASK, cases).cases] == ["passed", "failed"]
+    assert [bool(case.failures) for case in run_flow_test(tmp_path, ASK, cases).cases] == [False, True]

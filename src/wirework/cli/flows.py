@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 from wirework.cli import status
-from wirework.cli.problems import show_problems, verdict
+from wirework.cli.problems import show_problems, show_verdict
 from wirework.cli.terminal import terminal
 from wirework.core.problems import FlowError, Problem, suggest
 from wirework.runtime.loading import LoadedFlow, load_file
@@ -39,7 +39,7 @@ def refuse(error: FlowError, root: Path, *, as_json: bool = False, stored_in: st
             "The run is unchanged. Restore the custom nodes and settings that it needs, and try again.\n"
         )
     # The file may have been edited since the copy was made, so its lines would be the wrong ones.
-    verdict(from_here(error.problems, root), as_json=as_json, quotes=stored_in is None)
+    show_verdict(from_here(error.problems, root), as_json=as_json, quotes=stored_in is None)
     raise typer.Exit(status.INVALID) from None
 
 

@@ -30,6 +30,8 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", callback=_run_id, help="The
 ProjectFolder = Annotated[
     str | None, typer.Option("--project", metavar="DIR", help="The project, if it is not the current folder's.")
 ]
+ServedFolder = Annotated[str, typer.Argument(metavar="DIR", help="The project's folder.")]
+Grace = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long a shutdown waits for runs.")]
 FlowFile = Annotated[str, typer.Argument(metavar="FLOW", help="The flow's file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")]
 Session = Annotated[

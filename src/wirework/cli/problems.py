@@ -20,7 +20,7 @@ _CREDENTIAL = re.compile(
 )
 
 
-def verdict(problems: Sequence[Problem], *, as_json: bool, flows: int = 1, quotes: bool = True) -> None:
+def show_verdict(problems: Sequence[Problem], *, as_json: bool, flows: int = 1, quotes: bool = True) -> None:
     """What `check` prints."""
     out = terminal()
     if as_json:

@@ -10,7 +10,7 @@ from wirework.core.problems import FlowError
 from wirework.engine.run_states import RunRefused
 from wirework.runtime.project import Project, project_root
 from wirework.runtime.runs import Runs
-from wirework.runtime.stores import DATA_FOLDER, expire_runs, open_store
+from wirework.runtime.stores import expire_runs, open_store, own_database
 from wirework.store.addresses import address_of
 from wirework.store.archive import Archive
 
@@ -57,7 +57,7 @@ def command_line(root: Path, *arguments: str) -> str:
 
 def _has_database(project: Project) -> bool:
     url = project.variables.get("WIREWORK_STORE")
-    address = address_of(url) if url else project.root / DATA_FOLDER / "runs.db"
+    address = address_of(url) if url else own_database(project)
     if not isinstance(address, Path):
         return True
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wirework.cli.table import show_heads, show_row, style_of, widths_of
+from wirework.cli.table import room_for_last, show_heads, show_row, style_of, widths_of
 from wirework.cli.terminal import Part, Terminal
 from wirework.cli.wording import dollars, duration, local_time, one_line
 from wirework.core.clock import iso_time
@@ -22,7 +22,7 @@ def listed(run: StoredRun) -> dict[str, Any]:
 
 def show_runs(out: Terminal, runs: Sequence[StoredRun]) -> None:
     rows = [_row(run) for run in runs]
-    room = out.columns - sum(width + 2 for width in widths_of(_HEADS[:-1], rows) if width)
+    room = room_for_last(out, _HEADS, rows)
     for row, run in zip(rows, runs, strict=True):
         row.append(one_line(run.request.message, room) if room >= _SHORTEST_MESSAGE else "")
     widths = widths_of(_HEADS, rows)

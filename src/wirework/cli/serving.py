@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from wirework.cli import status
-from wirework.cli.problems import verdict
+from wirework.cli.problems import show_verdict
 from wirework.cli.status import CallError
 from wirework.core.problems import FlowError
 from wirework.runtime.project import Project
@@ -19,7 +19,7 @@ def open_project(folder: str) -> Project:
     try:
         return Project.of_folder(Path(folder))
     except FlowError as error:
-        verdict(error.problems, as_json=False)
+        show_verdict(error.problems, as_json=False)
         raise typer.Exit(status.INVALID) from None
 
 

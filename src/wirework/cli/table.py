@@ -25,6 +25,11 @@ def widths_of(heads: Sequence[str], rows: Sequence[Sequence[Part]]) -> list[int]
     return [width and max(width, len(head)) for head, width in zip(heads, filled, strict=True)]
 
 
+def room_for_last(out: Terminal, heads: Sequence[str], rows: Sequence[Sequence[Part]]) -> int:
+    """The width that is left for the last column, which the rows do not have yet."""
+    return out.columns - sum(width + 2 for width in widths_of(heads[:-1], rows) if width)
+
+
 def show_row(out: Terminal, row: Sequence[Part], widths: Sequence[int], to_right: Collection[int]) -> None:
     parts: list[Part] = []
     for at, (cell, width) in enumerate(zip(row, widths, strict=True)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wirework.cli.projects import command_line
 from wirework.cli.questions import show_questions
-from wirework.cli.table import show_heads, show_row, style_of, widths_of
+from wirework.cli.table import room_for_last, show_heads, show_row, style_of, widths_of
 from wirework.cli.terminal import Part, Terminal
 from wirework.cli.wording import dollars, duration, local_time, one_line
 from wirework.engine.events import Event
@@ -103,7 +103,7 @@ def _show_heading(out: Terminal, run: StoredRun, usage: Spend) -> None:
 
 def _show_spans(out: Terminal, spans: list[_Span]) -> None:
     rows, axis = [_row(span) for span in spans], _Axis(spans)
-    room = out.columns - sum(width + 2 for width in widths_of(_HEADS[:-1], rows) if width)
+    room = room_for_last(out, _HEADS, rows)
     cells = min(max(room, _BAR_CELLS[0]), _BAR_CELLS[1])
     for row, span in zip(rows, spans, strict=True):
         row.append((axis.bar(span, cells), style_of(span.status)))

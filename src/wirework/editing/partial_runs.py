@@ -11,6 +11,7 @@ from wirework.engine.ledger import Ledger
 from wirework.engine.partial import Part, Pass, prefix_of
 from wirework.engine.run_states import RunRefused
 from wirework.engine.storage import StoredRun
+from wirework.runtime.plan_nodes import members_below
 
 RECALLED = re.compile(r"^#history$|#(conversation|memory:[^#]*)$")
 
@@ -38,18 +39,11 @@ def _placed(scope: Scope, loops: Sequence[str] = ()) -> Iterator[tuple[Sequence[
             yield from _placed(node.body, [*loops, node.id])
 
 
-def _members(node: NodePlan) -> list[NodePlan]:
-    found = [node]
-    for holder in found:
-        found += [member for held in holder.attachments for member, _ in held.members if member not in found]
-    return found[1:]
-
-
 def _locate(plan: Plan, node_id: str) -> tuple[Sequence[str], Scope, NodePlan]:
     """A member of a cluster works only when it is called, so its root stands for it."""
     everywhere = list(_placed(plan.scope))
     found = [place for place in everywhere if place[2].id == node_id] or [
-        place for place in everywhere if any(member.id == node_id for member in _members(place[2]))
+        place for place in everywhere if any(member.id == node_id for member in members_below(place[2]))
     ]
     if len(found) == 1:
         return found[0]
@@ -81,7 +75,7 @@ def _from(node: NodePlan, scope: Scope) -> list[NodePlan]:
 
 def _kept(records: Records, prefix: str, chosen: Sequence[NodePlan]) -> Records:
     """All that ended well, but for the work of the chosen nodes: theirs, their passes' and their members'."""
-    dropped = {each.id for node in chosen for each in (node, *(m for m in _members(node) if not m.is_flow_node))}
+    dropped = {each.id for node in chosen for each in (node, *(m for m in members_below(node) if not m.is_flow_node))}
 
     def is_dropped(path: str) -> bool:
         return path.startswith(prefix) and re.split(r"[/\[]", path.removeprefix(prefix))[0] in dropped
@@ -100,7 +94,7 @@ def _visible(scope: Scope, passes: Sequence[Pass]) -> dict[str, str]:
 
 def _sources(node: NodePlan, loop: str | None) -> Iterator[str]:
     """The nodes that it, its members and its body read."""
-    for each in (node, *_members(node)):
+    for each in (node, *members_below(node)):
         yield from (outlet.node for wired in (*each.inputs, *each.returns) for outlet in wired.outlets)
         yield from (outlet.node for need in each.needs for outlet in need)
         yield from (source for source, _ in each.reads.nodes)

@@ -9,7 +9,7 @@ from typing import Literal
 from wirework.editing.disk import create_file
 from wirework.editing.flow_file import FlowFile
 from wirework.editing.shapes import Shape
-from wirework.runtime.project import FLOW_ENDINGS, flow_name
+from wirework.runtime.project import DATA_FOLDER, FLOW_ENDINGS, flow_name
 from wirework.runtime.request import RequestError
 
 Reason = Literal["conflict", "unsaved", "deleted", "replaced"]
@@ -30,7 +30,7 @@ class Version(Shape):
 
 class Versions:
     def __init__(self, root: Path) -> None:
-        self._home = root / ".wirework" / "versions"
+        self._home = root / DATA_FOLDER / "versions"
 
     def of(self, flow: str) -> list[Version]:
         """Newest first."""

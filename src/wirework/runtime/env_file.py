@@ -7,7 +7,7 @@ from pathlib import Path
 from wirework.core.problems import FlowError, Problem
 from wirework.core.textfiles import read_source
 
-FILE = ".env"
+ENV_FILE = ".env"
 
 _NAME = re.compile(r"[\w.-]+")
 # In double quotes a backslash begins an escape, which would put a line break and a tab into "C:\new\table".
@@ -18,14 +18,14 @@ _CURLY = "This value is in curly (smart) quotes. Replace them with straight ones
 
 def read_env_file(root: Path) -> dict[str, str]:
     """The variables as written: `${NAME}` is not expanded. Raises FlowError."""
-    path = root / FILE
+    path = root / ENV_FILE
     # A virtual environment is often called .env too.
     if not path.exists() or path.is_dir():
         return {}
     from dotenv.parser import parse_stream
 
     # Files that were joined together keep each one's byte order mark.
-    text = read_source(path, FILE).replace("\n\ufeff", "\n")
+    text = read_source(path, ENV_FILE).replace("\n\ufeff", "\n")
     variables: dict[str, str] = {}
     problems: list[Problem] = []
     for name, value, (written, line), failed in parse_stream(io.StringIO(text)):
@@ -40,7 +40,7 @@ def read_env_file(root: Path) -> dict[str, str]:
             variables[name] = windows_path[1] if windows_path else value
             continue
         blank_lines = written.count("\n", 0, len(written) - len(written.lstrip()))
-        problems.append(Problem("bad-file", message, file=FILE, line=line + blank_lines))
+        problems.append(Problem("bad-file", message, file=ENV_FILE, line=line + blank_lines))
     if problems:
         raise FlowError(problems)
     return variables

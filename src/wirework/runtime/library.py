@@ -7,8 +7,9 @@ from pathlib import Path
 
 from wirework.core.problems import FlowError, Problem, suggest
 from wirework.runtime.loading import LoadedFlow, load_file
-from wirework.runtime.project import SETTINGS_FILE, Project, flow_files, flow_name
+from wirework.runtime.project import Project, flow_files, flow_name
 from wirework.runtime.request import RequestError
+from wirework.runtime.settings import SETTINGS_FILE
 
 logger = logging.getLogger("wirework")
 

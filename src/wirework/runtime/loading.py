@@ -27,15 +27,15 @@ class LoadedFlow:
 
 def load_file(project: Project, path: Path) -> LoadedFlow:
     """Like the others, it raises `FlowError`."""
-    return loaded(flow_name(path), project.compile(*project.read(path)))
+    return _loaded(flow_name(path), project.compile(*project.read(path)))
 
 
 def load_dict(project: Project, data: Any) -> LoadedFlow:
     document, found = document_from_dict(data)
-    return loaded((document and document.name) or "flow", project.compile(document, found))
+    return _loaded((document and document.name) or "flow", project.compile(document, found))
 
 
-def loaded(name: str, compiled: Compiled) -> LoadedFlow:
+def _loaded(name: str, compiled: Compiled) -> LoadedFlow:
     plan = _plan_of(compiled)
     main = plan.document.source.file or _UNNAMED
     documents = {**{path: child.document for path, child in plan.children.items()}, main: plan.document}

@@ -12,12 +12,12 @@ from wirework.core.problems import Problem, suggest
 from wirework.core.reading import read_document
 from wirework.models.catalog import reference_fault
 from wirework.nodes.builtin import BUILTIN_NODES
-from wirework.runtime.settings import read_settings
+from wirework.runtime.settings import SETTINGS_FILE, read_settings
 from wirework.runtime.variables import Variables
 from wirework.sdk.discovery import discover
 from wirework.sdk.registry import Registry
 
-SETTINGS_FILE = "wirework.toml"
+DATA_FOLDER = ".wirework"
 FLOW_ENDINGS = (".flow.yaml", ".flow.json")
 _FOREIGN_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
 
@@ -70,8 +70,11 @@ class Project:
         return self.compile(*self.read(path)).problems
 
     def read(self, path: Path) -> tuple[Document | None, list[Problem]]:
-        place = path.absolute().parent.resolve() / path.name
-        return read_document(path, Path(os.path.relpath(place, self.root)).as_posix())
+        return read_document(path, self.name_of(path))
+
+    def name_of(self, path: Path) -> str:
+        """A file's path from the project's folder. If the file is a link, it is the link that is named."""
+        return Path(os.path.relpath(path.absolute().parent.resolve() / path.name, self.root)).as_posix()
 
     def compile(self, document: Document | None, found: list[Problem]) -> Compiled:
         compiled = Compiler(self).compile(document, found)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 from wirework.core.problems import FlowError
 from wirework.nodes.builtin import BUILTIN_NODES
-from wirework.runtime import env_file
+from wirework.runtime.env_file import ENV_FILE
 from wirework.runtime.library import Library, Shelved
-from wirework.runtime.project import FLOW_ENDINGS, SETTINGS_FILE, Project
+from wirework.runtime.project import FLOW_ENDINGS, Project
 from wirework.runtime.runs import Runs
-from wirework.runtime.settings import read_settings
+from wirework.runtime.settings import SETTINGS_FILE, read_settings
 from wirework.runtime.watching import Survey, hints
 from wirework.sdk.discovery import discover
 from wirework.sdk.project_imports import PACKAGE
@@ -62,18 +62,18 @@ class Reloader:
 
     def _is_read(self, path: str) -> bool:
         """Other YAML and JSON is data, which flows may write all day, unless a flow calls it or may be missing it."""
-        if path.endswith((*FLOW_ENDINGS, ".py", SETTINGS_FILE, env_file.FILE)):
+        if path.endswith((*FLOW_ENDINGS, ".py", SETTINGS_FILE, ENV_FILE)):
             return True
         shelves = self._library.flows.values()
         return any(not (each.flow and each.is_current) or path in each.flow.copy.texts for each in shelves)
 
     def _read(self, changed: set[str]) -> tuple[Project, Mapping[str, Shelved]]:
         project = self._runs.project
-        if env_file.FILE in changed:
+        if ENV_FILE in changed:
             try:
                 project.variables.refresh()
             except FlowError as error:
-                logger.error("%s is invalid. %s", env_file.FILE, error)
+                logger.error("%s is invalid. %s", ENV_FILE, error)
         if SETTINGS_FILE in changed:
             project = _with_new_settings(project)
         # Custom nodes may import any of the project's modules.
@@ -120,5 +120,5 @@ def _broken_files(registry: Registry) -> set[str | None]:
 def _may_be_read(path: str) -> bool:
     name = path.rpartition("/")[2]
     if name.startswith("."):
-        return path == env_file.FILE
+        return path == ENV_FILE
     return name == SETTINGS_FILE or name.endswith((".yaml", ".yml", ".json", ".py"))

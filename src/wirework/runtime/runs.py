@@ -16,8 +16,8 @@ from wirework.runtime.loading import LoadedFlow, plan_of_copy
 from wirework.runtime.project import Project
 from wirework.runtime.request import make_request
 from wirework.runtime.result import Result, result_of
+from wirework.runtime.run_services import ProjectServices
 from wirework.runtime.secrets import RunSecrets
-from wirework.runtime.services import ProjectServices
 
 POLL_SECONDS = 0.05
 

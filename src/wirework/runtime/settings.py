@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from wirework.core.problems import FlowError, Problem, suggest
 from wirework.core.reading.report import quoted
@@ -12,8 +11,9 @@ from wirework.core.reading.scalars import number_in
 from wirework.core.textfiles import read_source
 from wirework.runtime.toml_text import KeyPath, key_lines, parse_toml
 from wirework.sdk.services import ProviderSettings, Settings
+from wirework.web.urls import is_web_address
 
-FILE = "wirework.toml"
+SETTINGS_FILE = "wirework.toml"
 
 _TOP_KEYS = ("model", "keep_days", "providers", "http")
 _PROVIDER_KEYS = ("base_url", "api_key_env")
@@ -29,23 +29,15 @@ _HOST = re.compile(r"[^\s/,]+")
 
 def read_settings(root: Path) -> Settings:
     """The defaults if there is no file. Raises FlowError, with every problem."""
-    path = root / FILE
+    path = root / SETTINGS_FILE
     if not path.exists() and not path.is_symlink():
         return Settings()
-    text = read_source(path, FILE)
+    text = read_source(path, SETTINGS_FILE)
     reader = _Reader(text)
-    settings = reader.settings(parse_toml(text, FILE))
+    settings = reader.settings(parse_toml(text, SETTINGS_FILE))
     if reader.problems:
         raise FlowError(sorted(reader.problems, key=lambda problem: problem.line or 0))
     return settings
-
-
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 class _Reader:
@@ -78,7 +70,7 @@ class _Reader:
         variable = 'the name of a variable, such as "MY_API_KEY". The key itself goes in .env'
         base_url = self._text(table, (*path, "base_url"), url)
         api_key_env = self._text(table, (*path, "api_key_env"), variable)
-        if base_url and not _is_url(base_url):
+        if base_url and not is_web_address(base_url):
             self._misfit((*path, "base_url"), url)
         if api_key_env and not _VARIABLE.fullmatch(api_key_env):
             self._misfit((*path, "api_key_env"), variable)
@@ -116,4 +108,4 @@ class _Reader:
 
     def _add(self, code: str, path: KeyPath, predicate: str) -> None:
         line = next((self._lines[path[:end]] for end in range(len(path), 0, -1) if path[:end] in self._lines), None)
-        self.problems.append(Problem(code, f"{quoted('.'.join(path))} {predicate}", file=FILE, line=line))
+        self.problems.append(Problem(code, f"{quoted('.'.join(path))} {predicate}", file=SETTINGS_FILE, line=line))

@@ -2,33 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from wirework.agents.calls import ModelCall
-from wirework.compiler.plan import NodePlan, Plan
 from wirework.models.chat import ChatMessage
 
 _PROVIDERS = {"google": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai"}
-
-_indexes: WeakKeyDictionary[Plan, dict[str, NodePlan]] = WeakKeyDictionary()
-
-
-def nodes_of(plan: Plan) -> dict[str, NodePlan]:
-    """By id, with those in loops and clusters."""
-    if plan not in _indexes:
-        index: dict[str, NodePlan] = {}
-        queue = list(plan.scope.nodes)
-        for node in queue:
-            if node.id not in index:
-                index[node.id] = node
-                queue.extend(_within(node))
-        _indexes[plan] = index
-    return _indexes[plan]
-
-
-def _within(node: NodePlan) -> Iterator[NodePlan]:
-    yield from node.body.nodes if node.body else ()
-    yield from (member for held in node.attachments for member, _ in held.members)
 
 
 def model_facts(call: ModelCall) -> dict[str, Any]:

@@ -16,8 +16,9 @@ from wirework.engine.events import Event
 from wirework.engine.records import NodeRecord
 from wirework.models.chat import ChatMessage
 from wirework.runtime.active_run import ActiveRun
+from wirework.runtime.plan_nodes import nodes_by_id
 from wirework.runtime.result import Result
-from wirework.runtime.span_attributes import messages, model_content, model_facts, nodes_of
+from wirework.runtime.span_attributes import messages, model_content, model_facts
 
 LONGEST_CONTENT = 64_000
 
@@ -62,8 +63,8 @@ class RunSpans:
         above, node_id = self._nearest(path.rpartition("/")[0]), path.rpartition("/")[2]
         # A flow that an agent calls as a tool has no span of its own to say where its nodes are declared.
         plans = (above.plan, *above.plan.children.values())
-        plan = next((plan for plan in plans if node_id in nodes_of(plan)), above.plan)
-        node = nodes_of(plan).get(node_id)
+        plan = next((plan for plan in plans if node_id in nodes_by_id(plan)), above.plan)
+        node = nodes_by_id(plan).get(node_id)
         facts = {"wirework.node.path": path, "wirework.node.type": node and node.type}
         if node and node.type == "agent":
             span = self._begin("invoke_agent", node_id, above.span, at, facts | {"gen_ai.agent.name": node_id})

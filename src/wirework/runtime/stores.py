@@ -5,15 +5,15 @@ import contextlib
 import logging
 import os
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wirework.core.errors import StoreError
-from wirework.runtime.project import Project
+from wirework.runtime.project import DATA_FOLDER, Project
 
 if TYPE_CHECKING:
     from wirework.store.sql_store import SqlStore
 
-DATA_FOLDER = ".wirework"
 
 _lock = threading.Lock()
 _open: dict[tuple[int, object], "SqlStore"] = {}
@@ -33,15 +33,19 @@ def store_at(url: str) -> "SqlStore":
         return _open[key]
 
 
+def own_database(project: Project) -> Path:
+    return project.root / DATA_FOLDER / "runs.db"
+
+
 def open_store(project: Project) -> "SqlStore":
     """The one that `WIREWORK_STORE` names, else the project's own."""
     if url := project.variables.get("WIREWORK_STORE"):
         return store_at(url)
     from wirework.store.addresses import url_of
 
-    folder = project.root / DATA_FOLDER
-    store = store_at(url_of(folder / "runs.db"))
-    with contextlib.suppress(OSError), (folder / ".gitignore").open("x") as ignored:
+    file = own_database(project)
+    store = store_at(url_of(file))
+    with contextlib.suppress(OSError), file.with_name(".gitignore").open("x") as ignored:
         ignored.write("*\n")
     return store
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from wirework.runtime.env_file import FILE, read_env_file
+from wirework.runtime.env_file import ENV_FILE, read_env_file
 
 
 class Variables:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._path = root / FILE
+        self._path = root / ENV_FILE
         self._stamp: tuple[int, int] | None = None
         self._from_file: Mapping[str, str] = {}
         self.refresh()

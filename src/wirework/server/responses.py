@@ -13,10 +13,6 @@ from wirework.core.values import json_text
 KEEP_ALIVE = ": still here\n\n"
 
 
-def json_bytes(value: Any) -> bytes:
-    return encoded(json_text(value))
-
-
 def encoded(text: str) -> bytes:
     # Half of a surrogate pair can only stand in a JSON string, where this writes it as JSON's own escape.
     return text.encode("utf-8", "backslashreplace")
@@ -26,7 +22,7 @@ class JsonResponse(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
-        return json_bytes(content)
+        return encoded(json_text(content))
 
 
 class EventStreamResponse(Response):

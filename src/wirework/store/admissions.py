@@ -4,7 +4,7 @@ from sqlalchemy import Connection, select
 
 from wirework.engine import run_states
 from wirework.engine.storage import Answering
-from wirework.store import claims, rows
+from wirework.store import claims
 from wirework.store.schema import runs
 from wirework.store.sql_store import SqlStore
 from wirework.store.status import find_run
@@ -22,8 +22,7 @@ async def would_play(store: SqlStore, run_id: str, answering: Answering | None) 
         run, status = find_run(connection, store.presence, run_id)
         if answering is None:
             return run_states.needs_resuming(run_id, status)
-        answered = [step.key for step in rows.read_answers(connection, run_id, None)]
-        run_states.question_to_answer(run_id, status, rows.asked_by(run), answered, answering.question)
+        claims.question_for(connection, run, status, answering)
         return status not in run_states.HELD
 
     return await store.query(look)

@@ -12,9 +12,8 @@ from wirework.engine.run_states import FINISHED, HELD
 from wirework.engine.storage import StoredRun
 from wirework.engine.turn import RunStatus
 from wirework.store import rows
-from wirework.store.database import lock
-from wirework.store.flush import COPIES
-from wirework.store.schema import flow_copies, memories, runs
+from wirework.store.copies import delete_unused_copies
+from wirework.store.schema import memories, runs
 from wirework.store.sql_store import SqlStore
 from wirework.store.status import gone_holders, status_column
 
@@ -120,7 +119,7 @@ class Archive:
                 connection.execute(update(runs).where(*orphans).values(rows.cancelled()))
                 connection.execute(delete(runs).where(runs.c.id.in_(old.limit(_DELETED_AT_ONCE))))
                 if not (is_due := connection.scalar(old.limit(1)) is not None):
-                    _delete_unused_copies(connection)
+                    delete_unused_copies(connection)
 
     async def prune(self, among: Filter) -> Pruned:
         """Delete runs and memory for good. A run that a process is playing is left."""
@@ -130,14 +129,9 @@ class Archive:
             playing: Any = connection.scalar(select(func.count()).where(and_(is_playing, *among.on(runs))))
             deleted = connection.execute(delete(runs).where(not_(is_playing), *among.on(runs))).rowcount
             forgotten = connection.execute(delete(memories).where(*among.on(memories))).rowcount
-            _delete_unused_copies(connection)
+            delete_unused_copies(connection)
             return Pruned(deleted, forgotten, playing)
 
         pruned = await self._store.query(prune, writes=True)
         await asyncio.to_thread(self._store.database.erase_traces)
         return pruned
-
-
-def _delete_unused_copies(connection: Connection) -> None:
-    lock(connection, [COPIES])
-    connection.execute(delete(flow_copies).where(flow_copies.c.digest.not_in(select(runs.c.flow_copy))))

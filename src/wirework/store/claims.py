@@ -13,11 +13,12 @@ from wirework.engine.storage import Admission, AlreadyAdmitted, Answering, RunIn
 from wirework.engine.turn import RunStatus
 from wirework.store import rows
 from wirework.store.batches import BatchReader, BatchWriter
+from wirework.store.copies import keep_copy, read_copy
 from wirework.store.database import lock
-from wirework.store.flush import give_tickets, keep_copy
 from wirework.store.presence import Presence
 from wirework.store.schema import answers, runs
 from wirework.store.sealing import sealed
+from wirework.store.tickets import give_tickets
 
 
 class Claim(NamedTuple):
@@ -47,11 +48,16 @@ def needs_a_holder(
     """Records the answer, if there is one. Whoever plays the run already will take it."""
     if answering is None:
         return run_states.needs_resuming(run["id"], status)
-    answered = [step.key for step in rows.read_answers(connection, run["id"], None)]
-    question = run_states.question_to_answer(run["id"], status, rows.asked_by(run), answered, answering.question)
+    question = question_for(connection, run, status, answering)
     row = {"run_id": run["id"], "question": question, "answered": time.time()}
     connection.execute(insert(answers), row | sealed("answer", asdict(answering.answer), secrets.masker))
     return status not in run_states.HELD
+
+
+def question_for(connection: Connection, run: RowMapping, status: RunStatus, answering: Answering) -> str:
+    """The id of the one that the answer is to. Raises `RunRefused`."""
+    answered = [step.key for step in rows.read_answers(connection, run["id"], None)]
+    return run_states.question_to_answer(run["id"], status, rows.asked_by(run), answered, answering.question)
 
 
 def reopen(connection: Connection, run: RowMapping, **changes: object) -> None:
@@ -68,7 +74,7 @@ def claim(
 ) -> Claim:
     run_id, reader = run["id"], BatchReader(secrets.reveal)
     past = [*rows.read_entries(connection, run_id, reader), *rows.read_answers(connection, run_id, secrets.reveal)]
-    request, copy = rows.request_of(run, secrets.reveal), rows.read_copy(connection, run, secrets.reveal)
+    request, copy = rows.request_of(run, secrets.reveal), read_copy(connection, run, secrets.reveal)
     presence.announce()
     status = "running" if run["session_key"] is None else "queued"
     reopen(connection, run, status=status, holder=presence.name, fence=fence, **changes)

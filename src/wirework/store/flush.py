@@ -4,26 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
-from wirework.core.masking import Masker
-from wirework.engine.storage import FlowCopy, Secrets
 from wirework.engine.turn import Outcome
 from wirework.store import rows
-from wirework.store.database import is_reading, lock
+from wirework.store.copies import keep_copy
+from wirework.store.database import is_reading
 from wirework.store.holding import Ending, Holding
 from wirework.store.presence import Presence
-from wirework.store.schema import batches, flow_copies, memories, runs
-
-COPIES = "copies"
-"""The lock that keeps a flow's copy from being deleted as unused while a run of it is being written."""
+from wirework.store.schema import batches, memories, runs
+from wirework.store.tickets import give_tickets
 
 _INSERT_RUNS, _INSERT_BATCHES, _INSERT_MEMORIES = insert(runs), insert(batches), insert(memories)
 _UPDATE_RUN = update(runs).where(runs.c.id == bindparam("run_id"))
 _OWNED = select(runs.c.id, runs.c.fence, runs.c.cancel_wanted).where(runs.c.holder == bindparam("holder"))
 _OWNED_AND_KEPT = _OWNED.with_for_update()
-_HAS_COPY = select(flow_copies.c.digest).where(flow_copies.c.digest == bindparam("digest"))
-_LAST_TICKET = select(func.max(runs.c.ticket)).where(runs.c.session_key == bindparam("key"))
 _IN_LINE = select(runs.c.id, runs.c.session_key, runs.c.holder, runs.c.ticket).where(runs.c.holder.is_not(None))
 
 
@@ -143,20 +138,6 @@ def _memory_rows(write: Write) -> list[dict[str, Any]]:
     return rows.memory_rows(key, write.ending.memory, write.holding.secrets.masker)
 
 
-def keep_copy(connection: Connection, copy: FlowCopy, secrets: Secrets) -> None:
-    def is_missing() -> bool:
-        return connection.scalar(_HAS_COPY, {"digest": copy.digest}) is None
-
-    lock(connection, [COPIES], shared=True)
-    if not is_missing():
-        return
-    lock(connection, [f"copy {copy.digest}"])
-    if is_missing():
-        # Only what can be looked up again is taken out, or the copy would no longer run.
-        variables = {name: value for name, value in secrets.known.items() if " " not in name}
-        connection.execute(insert(flow_copies), rows.copy_row(copy, Masker(variables)))
-
-
 def let_go_of_dropped(connection: Connection, presence: Presence) -> None:
     for run_id, fence in presence.dropped:
         ours = update(runs).where(runs.c.id == run_id, runs.c.fence == fence, runs.c.holder == presence.name)
@@ -167,12 +148,3 @@ def let_go_of_dropped(connection: Connection, presence: Presence) -> None:
 def _left_by(presence: Presence) -> dict[str, Any]:
     """What one worker leaves unfinished waits for the next."""
     return {"status": "queued" if presence.is_worker else "interrupted", "holder": None, "finished": None}
-
-
-def give_tickets(connection: Connection, made: Sequence[dict[str, Any]]) -> None:
-    """Put each run that has a session at the back of that session's line."""
-    last: dict[str, int] = {}
-    lock(connection, (row["session_key"] for row in made if row["session_key"] is not None))
-    for row in made:
-        if (key := row["session_key"]) is not None:
-            row["ticket"] = last[key] = (last.get(key) or connection.scalar(_LAST_TICKET, {"key": key}) or 0) + 1

@@ -11,11 +11,11 @@ from sqlalchemy import Connection, RowMapping, select
 from wirework.core.masking import Masker
 from wirework.engine.journal import Entry, Step
 from wirework.engine.records import Spend
-from wirework.engine.storage import Admission, FlowCopy, Request, RunInfo, SessionKey, StoredRun
+from wirework.engine.storage import Admission, Request, RunInfo, SessionKey, StoredRun
 from wirework.engine.turn import Outcome, RunStatus
 from wirework.sdk.signals import Pending
 from wirework.store.batches import BatchReader
-from wirework.store.schema import answers, batches, flow_copies
+from wirework.store.schema import answers, batches
 from wirework.store.sealing import Reveal, opened, sealed
 
 
@@ -67,16 +67,6 @@ def memory_rows(key: SessionKey, memory: Mapping[str, Any], masker: Masker) -> l
         session | {"owner": owner, "written": time.time()} | sealed("entry", entry, masker)
         for owner, entry in memory.items()
     ]
-
-
-def copy_row(copy: FlowCopy, masker: Masker) -> dict[str, Any]:
-    return {"digest": copy.digest} | sealed("copy", [copy.main, list(copy.texts.items())], masker)
-
-
-def read_copy(connection: Connection, run: RowMapping, reveal: Reveal | None) -> FlowCopy:
-    row = connection.execute(select(flow_copies).where(flow_copies.c.digest == run["flow_copy"])).mappings().one()
-    main, texts = opened(row, "copy", reveal)
-    return FlowCopy(main, dict(texts))
 
 
 def request_of(run: RowMapping, reveal: Reveal | None = None) -> Request:

@@ -25,6 +25,7 @@ from wirework.engine.turn import Outcome
 from wirework.store import claims, failures, rows
 from wirework.store.addresses import open_database
 from wirework.store.batches import BatchReader
+from wirework.store.copies import read_copy
 from wirework.store.holding import Ending, Holding
 from wirework.store.schema import memories, runs
 from wirework.store.sealing import opened
@@ -96,7 +97,7 @@ class SqlStore:
     async def flow_copy(self, run_id: str, secrets: Secrets | None) -> FlowCopy:
         """Without `secrets`, any that stand in its text stay masked."""
         reveal = None if secrets is None else secrets.reveal
-        return await self._query_run(run_id, lambda c: rows.read_copy(c, find_run(c, self.presence, run_id)[0], reveal))
+        return await self._query_run(run_id, lambda c: read_copy(c, find_run(c, self.presence, run_id)[0], reveal))
 
     async def take_up(
         self, run_id: str, secrets: Secrets, answering: Answering | None = None, *, by_server: bool = False

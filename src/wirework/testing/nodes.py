@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from wirework.agents.tools.base import safe_name
-from wirework.compiler.plan import NodePlan, Plan, Scope
+from wirework.compiler.plan import NodePlan, Plan
 from wirework.core.problems import suggest
 from wirework.core.reading.report import quoted
+from wirework.runtime.plan_nodes import members_below, nodes_by_id, scheduled
 from wirework.testing.results import Branch
 
 _STEP = re.compile(r"(.*?)(?:\[(\d{1,9})\])?", re.DOTALL)
-_TOOL_CALL = re.compile(r"tool-\d+-\d+-(.*)-[0-9a-f]{12}")
+TOOL_CALL = re.compile(r"tool-\d+-\d+-(.*)-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,6 @@ class Step:
 class Nodes:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._by_plan: dict[Plan, dict[str, NodePlan]] = {}
 
     def find(self, name: str, *, at_any_depth: bool = False) -> NodePlan:
         """Raises LookupError, with the remedy. A name `at_any_depth` may begin inside a subflow."""
@@ -40,9 +40,9 @@ class Nodes:
         for written in name.split("/"):
             plan = (node and node.child) or plan
             node_id, index = _split(written)
-            if (node := self._of(plan).get(node_id)) is None:
-                below = [f"{at.id}/{node_id}" for at in self._of(plan).values() if self._holds(at, node_id)]
-                remedy = suggest(below[0], below) if below else suggest(node_id, self._of(plan), "nodes")
+            if (node := nodes_by_id(plan).get(node_id)) is None:
+                below = [f"{at.id}/{node_id}" for at in nodes_by_id(plan).values() if self._holds(at, node_id)]
+                remedy = suggest(below[0], below) if below else suggest(node_id, nodes_by_id(plan), "nodes")
                 raise LookupError(f"There is no node {quoted(node_id)} in {plan.document.source.file}.{remedy}")
             if index is not None and node.body is None:
                 raise LookupError(f'The node "{node_id}" is not a loop, so it has no passes. Remove "[{index}]".')
@@ -69,7 +69,7 @@ class Nodes:
         found = []
         for plan in self._plans():
             lines = {spec.id: plan.document.source.line(spec.path) for spec in plan.document.nodes}
-            for node in sorted(_scheduled(plan.scope), key=lambda node: lines.get(node.id) or 0):
+            for node in sorted(scheduled(plan.scope), key=lambda node: lines.get(node.id) or 0):
                 ports = [port for port in node.outputs if node.unit.BRANCHES and port != "error"]
                 ports += ["error"] if "error" in node.wired_outputs else []
                 found += [Branch(_file_of(plan), node.id, port, lines.get(node.id)) for port in ports]
@@ -85,25 +85,19 @@ class Nodes:
         return [self._plan, *self._plan.children.values()]
 
     def _holds(self, node: NodePlan, node_id: str) -> bool:
-        return node.child is not None and node_id in self._of(node.child)
+        return node.child is not None and node_id in nodes_by_id(node.child)
 
     def _steps(self, path: str) -> list[Step]:
         plan, steps = self._plan, list[Step]()
         for written in path.split("/"):
             plan = (steps[-1].node.child if steps else None) or plan
             node_id, index = _split(written)
-            node = self._of(plan).get(node_id)
-            if node is None and steps and (call := _TOOL_CALL.fullmatch(written)):
+            node = nodes_by_id(plan).get(node_id)
+            if node is None and steps and (call := TOOL_CALL.fullmatch(written)):
                 node = _called(steps[-1].node, call[1])
             if node is not None:
                 steps.append(Step(plan, node, index))
         return steps
-
-    def _of(self, plan: Plan) -> dict[str, NodePlan]:
-        if plan not in self._by_plan:
-            nodes = list(_scheduled(plan.scope))
-            self._by_plan[plan] = {node.id: node for node in (*_members(nodes), *nodes)}
-        return self._by_plan[plan]
 
 
 def _split(written: str) -> tuple[str, int | None]:
@@ -116,25 +110,9 @@ def _file_of(plan: Plan) -> str:
     return plan.document.source.file or ""
 
 
-def _scheduled(scope: Scope) -> Iterator[NodePlan]:
-    for node in scope.nodes:
-        yield node
-        if node.body is not None:
-            yield from _scheduled(node.body)
-
-
-def _members(nodes: list[NodePlan]) -> list[NodePlan]:
-    queue, seen = list(nodes), dict[str, NodePlan]()
-    for node in queue:
-        for member in (member for held in node.attachments for member, _ in held.members):
-            if seen.setdefault(member.id, member) is member and member not in queue:
-                queue.append(member)
-    return list(seen.values())
-
-
 def _called(agent: NodePlan, tool: str) -> NodePlan | None:
     """The member that runs a flow as this tool. A name that is only known at run time leaves it to be the only one."""
-    flows = [member for member in _members([agent]) if member.child is not None]
+    flows = [member for member in members_below(agent) if member.child is not None]
     named = [member for member in flows if safe_name(str(member.constants.get("name") or member.id)) == tool]
     unnamed = [member for member in flows if any(bound.field.id == "name" for bound in member.expressions)]
     return named[0] if named else unnamed[0] if len(unnamed) == 1 else None

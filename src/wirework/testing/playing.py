@@ -44,9 +44,8 @@ class Player:
             self.ending = wrong_ending(turn.expect, result, nodes)
             if self.ending is not None:
                 return
-            sent = [each for each in self._doubles.sent if each.turn == position]
-            told = [{"node": each.node, "kind": each.kind, **each.request} for each in sent]
-            played = Played(result, self.mask(self._calls), self.mask(told))
+            sent = [each.to_dict() for each in self._doubles.sent if each.turn == position]
+            played = Played(result, self.mask(self._calls), self.mask(sent))
             found = [*map(_unused, unused), *misses(turn.expect, played, nodes)]
             self.misses += [(self.position, miss) for miss in found]
 

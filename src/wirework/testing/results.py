@@ -1,7 +1,6 @@
 """What running tests came to. Files are named from the project's folder, and secrets are masked."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from wirework.core.problems import Problem
 
@@ -32,10 +31,6 @@ class CaseResult:
     failures: list[Failure]
     seconds: float
     reached: frozenset[Branch] = frozenset()
-
-    @property
-    def status(self) -> Literal["passed", "failed"]:
-        return "failed" if self.failures else "passed"
 
 
 @dataclass(frozen=True, slots=True)

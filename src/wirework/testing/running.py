@@ -15,7 +15,7 @@ from wirework.testing.playing import Player
 from wirework.testing.recording import Recording, recording_path, write_recordings
 from wirework.testing.results import CaseResult, Failure, FileResult
 from wirework.testing.shapes import Case, Options
-from wirework.testing.suites import Suite, load_suite, name_in
+from wirework.testing.suites import Suite, load_suite
 
 Guard = Callable[[float], AbstractContextManager[object]]
 """Is around each case, and is told in how many seconds that is sure to have ended unless it blocks the event loop."""
@@ -63,7 +63,7 @@ async def run_suite(
         on_case(result)
     if options.record and len(results) == len(file.cases) and not any(result.failures for result in results):
         saved = _save(suite, saved, {case.name: saved.get(case.name) for case in file.cases})
-    recorded = name_in(suite.project, recording_path(file.path)) if saved != suite.recordings else None
+    recorded = suite.project.name_of(recording_path(file.path)) if saved != suite.recordings else None
     return FileResult(file.source.file or "", results, suite.nodes.branches(), suite.warnings, recorded)
 
 
@@ -74,7 +74,7 @@ def _save(suite: Suite, before: dict[str, Recording], wanted: dict[str, Recordin
             write_recordings(suite.file.path, after)
     except OSError as error:
         message = f"The recording cannot be written: {error.strerror}. Check the folder's permissions."
-        name = name_in(suite.project, recording_path(suite.file.path))
+        name = suite.project.name_of(recording_path(suite.file.path))
         raise FlowError([Problem("bad-file", message, file=name)]) from None
     return after
 

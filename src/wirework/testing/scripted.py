@@ -79,7 +79,7 @@ def plain_request(request: ChatRequest) -> dict[str, Any]:
 
 def _plain_message(message: ChatMessage) -> dict[str, Any]:
     extras = {"name": message.name, "is_error": message.is_error, "tools": _plain_calls(message)}
-    return {"role": message.role, "content": message.content, **_present(extras)}
+    return {"role": message.role, "content": message.content, **without_empty(extras)}
 
 
 def _plain_calls(message: ChatMessage) -> list[dict[str, Any]]:
@@ -92,7 +92,9 @@ def _plain_calls(message: ChatMessage) -> list[dict[str, Any]]:
 def plain_reply(reply: ChatReply, model: str) -> dict[str, Any]:
     said = {"text": reply.message.content, "tools": _plain_calls(reply.message)}
     usage = {name: getattr(reply.usage, name) for name in ("prompt_tokens", "completion_tokens", "cost")}
-    return _present(said | {"reasoning": reply.reasoning, "truncated": reply.truncated, "model": model, "usage": usage})
+    return without_empty(
+        said | {"reasoning": reply.reasoning, "truncated": reply.truncated, "model": model, "usage": usage}
+    )
 
 
 def reply_from(plain: Mapping[str, Any], request: ChatRequest) -> ChatReply:
@@ -104,5 +106,5 @@ def reply_from(plain: Mapping[str, Any], request: ChatRequest) -> ChatReply:
     return ChatReply(message, Usage(**plain["usage"]), plain.get("reasoning", ""), plain.get("truncated", False))
 
 
-def _present(parts: Mapping[str, Any]) -> dict[str, Any]:
+def without_empty(parts: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parts.items() if value}

@@ -31,7 +31,7 @@ class ScriptedModel:
     @property
     def sent(self) -> list[dict[str, Any]]:
         """What was held back. Each has `node`, `kind` and the parts of the message or request."""
-        return [{"node": each.node, "kind": each.kind, **each.request} for each in self._doubles.sent]
+        return [each.to_dict() for each in self._doubles.sent]
 
     def _runs(self, project: Project, flow: LoadedFlow, store: Store) -> Runs:
         return self._doubles.runs(project, flow, store)

@@ -1,6 +1,5 @@
 """A test file together with its flow, once all that it names has been checked."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,14 +29,10 @@ class Suite:
         return [warning for warning in self.flow.warnings if warning.code != "missing-secret"]
 
 
-def name_in(project: Project, path: Path) -> str:
-    return Path(os.path.relpath(path.absolute().parent.resolve() / path.name, project.root)).as_posix()
-
-
 def load_suite(project: Project, path: Path, options: Options) -> Suite:
     """Raises FlowError for a mistake in the test file or its flow, and RequestError for one in the options."""
     make_request(project.settings, "", None, None, None, options.model or project.default_model(), None)
-    return suite_of(project, read_test_file(path, name_in(project, path)))
+    return suite_of(project, read_test_file(path, project.name_of(path)))
 
 
 def suite_of(project: Project, file: CaseFile) -> Suite:
@@ -53,7 +48,7 @@ def suite_of(project: Project, file: CaseFile) -> Suite:
     try:
         return Suite(project, file, flow, nodes, read_recordings(file.path))
     except FlowError as error:
-        name = name_in(project, recording_path(file.path))
+        name = project.name_of(recording_path(file.path))
         raise FlowError(Problem(**{**problem, "file": name}) for problem in error.problems) from None
 
 

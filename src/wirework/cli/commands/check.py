@@ -16,9 +16,9 @@ def check(
     """Find every problem in flows, without running them."""
     terminal()
     from wirework.cli.flows import check_paths
-    from wirework.cli.problems import verdict
+    from wirework.cli.problems import show_verdict
     from wirework.core.problems import has_errors
 
     flows, problems = check_paths(paths)
-    verdict(problems, as_json=as_json, flows=flows)
+    show_verdict(problems, as_json=as_json, flows=flows)
     return status.INVALID if has_errors(problems) else status.DONE

@@ -11,6 +11,7 @@ import typer
 
 from wirework.cli import status
 from wirework.cli.commands.init import make_starter
+from wirework.cli.options import ServedFolder
 from wirework.cli.signals import leave_soon
 from wirework.cli.status import CallError
 from wirework.cli.terminal import Terminal, terminal
@@ -21,7 +22,7 @@ _PORT_HELP = f"The port to listen on. Without it, the first free one from {_USUA
 
 
 def edit(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's folder.")] = ".",
+    folder: ServedFolder = ".",
     port: Annotated[int | None, typer.Option("--port", metavar="P", min=0, max=65535, help=_PORT_HELP)] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> int:

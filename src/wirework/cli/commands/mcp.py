@@ -1,15 +1,12 @@
 """`wirework mcp`."""
 
-from typing import Annotated
-
-import typer
-
 from wirework.cli import status
+from wirework.cli.options import ServedFolder
 from wirework.cli.signals import leave_soon
 from wirework.cli.terminal import OutputLost, terminal
 
 
-def mcp(folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's folder.")] = ".") -> int:
+def mcp(folder: ServedFolder = ".") -> int:
     """Offer a project's flows as MCP tools. It speaks on standard input and output."""
     out = terminal()
     import asyncio

@@ -5,17 +5,18 @@ from typing import Annotated
 import typer
 
 from wirework.cli import status
+from wirework.cli.options import Grace, ServedFolder
 from wirework.cli.terminal import terminal
 
 
 def serve(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's folder.")] = ".",
+    folder: ServedFolder = ".",
     host: Annotated[str, typer.Option("--host", metavar="H", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option("--port", metavar="P", min=0, max=65535, help="The port to listen on.")] = 8400,
     max_runs: Annotated[
         int, typer.Option(metavar="N", min=1, help="The most runs at a time. More are refused with 429.")
     ] = 1000,
-    grace: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long a shutdown waits for runs.")] = 25,
+    grace: Grace = 25,
 ) -> int:
     """Serve a project's flows over HTTP. OpenAI clients call /v1, and MCP clients /mcp."""
     out = terminal()

@@ -5,15 +5,16 @@ from typing import Annotated
 import typer
 
 from wirework.cli import status
+from wirework.cli.options import Grace, ServedFolder
 from wirework.cli.signals import leave_soon
 from wirework.cli.status import CallError
 from wirework.cli.terminal import terminal
 
 
 def worker(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="The project's folder.")] = ".",
+    folder: ServedFolder = ".",
     max_runs: Annotated[int, typer.Option(metavar="N", min=1, help="Runs that it plays at a time.")] = 100,
-    grace: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long a shutdown waits for runs.")] = 25,
+    grace: Grace = 25,
 ) -> int:
     """Play the runs that servers accept, on PostgreSQL and Temporal."""
     out = terminal()

@@ -12,7 +12,7 @@ from wirework.cli import status
 from wirework.cli.flow_tests.finding import choose_cases, load_suites
 from wirework.cli.flow_tests.report import Report, named_from_here
 from wirework.cli.flows import from_here
-from wirework.cli.problems import show_problems, verdict
+from wirework.cli.problems import show_problems, show_verdict
 from wirework.cli.signals import leave_soon
 from wirework.cli.status import CallError
 from wirework.cli.terminal import Terminal
@@ -32,7 +32,7 @@ def run_tests(out: Terminal, typed: Sequence[str], words: Sequence[str], options
     _write_junit(junit, [])
     suites, problems = load_suites(typed, options)
     if errors := [problem for problem in problems if problem.severity == "error"]:
-        verdict(problems, as_json=False)
+        show_verdict(problems, as_json=False)
         _write_junit(junit, [], errors)
         return status.INVALID
     show_problems(out, problems)
@@ -55,7 +55,7 @@ def run_tests(out: Terminal, typed: Sequence[str], words: Sequence[str], options
                 exit_status = status.DONE
         except FlowError as error:
             report.end_file()
-            verdict(from_here(error.problems, root), as_json=False)
+            show_verdict(from_here(error.problems, root), as_json=False)
             exit_status = status.INVALID
         except KeyboardInterrupt:
             report.end_file()

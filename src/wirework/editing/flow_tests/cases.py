@@ -18,6 +18,7 @@ from wirework.runtime.secrets import RunSecrets
 from wirework.runtime.service import Service
 from wirework.store.archive import Filter, Place
 from wirework.testing.nodes import Nodes
+from wirework.testing.scripted import without_empty
 
 MOST_EARLIER_TURNS = 20
 
@@ -62,7 +63,7 @@ def case_of(name: str, runs: Sequence[StoredRun], flow: LoadedFlow, secrets: Run
         secrets.read(secret)
     for credential in (found for turn in turns for found in turn.credentials()):
         secrets.hide("HTTP credential", credential)
-    case = secrets.masker.mask_value({"name": name, **_present(parts), **played})
+    case = secrets.masker.mask_value({"name": name, **without_empty(parts), **played})
     return {key: _laid_out(value, key in _SPREAD) for key, value in case.items()}
 
 
@@ -93,11 +94,11 @@ def _turn(turn: PastTurn) -> dict[str, Any]:
         "failed": {"error": (outcome.error or {}).get("code")},
         "paused": {"status": "paused"},
     }
-    expect = endings[outcome.status] | _present({"ran": ran, "skipped": skipped, "tools": turn.tool_calls()})
+    expect = endings[outcome.status] | without_empty({"ran": ran, "skipped": skipped, "tools": turn.tool_calls()})
     data = {} if request.data == {} else {"data": request.data}
     is_implied = data and request.message == StandardMessage.of(request.data).content
     message = {} if is_implied else {"message": request.message}
-    return {**message, **data, **_present({"answers": list(turn.answers())}), "expect": expect}
+    return {**message, **data, **without_empty({"answers": list(turn.answers())}), "expect": expect}
 
 
 def _laid_out(value: Any, is_spread: bool = False) -> Any:
@@ -108,10 +109,6 @@ def _laid_out(value: Any, is_spread: bool = False) -> Any:
     if isinstance(value, dict):
         return Inline(value) if fits else {key: _laid_out(item, key == "expect") for key, item in value.items()}
     return InlineList(value) if fits else [_laid_out(item, is_spread) for item in value]
-
-
-def _present(parts: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in parts.items() if value}
 
 
 def _results(run: StoredRun) -> list[tuple[str, Any]]:

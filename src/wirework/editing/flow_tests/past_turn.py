@@ -11,12 +11,13 @@ from wirework.engine.ledger import Ledger
 from wirework.engine.records import NodeRecord
 from wirework.engine.storage import StoredRun
 from wirework.models.chat import ChatMessage, ChatReply
+from wirework.runtime.plan_nodes import members_below
 from wirework.runtime.request import RequestError
 from wirework.testing.doubles.secrets import credentials_in, steady, without_credentials
-from wirework.testing.nodes import Nodes
+from wirework.testing.nodes import TOOL_CALL, Nodes
 
 _MODEL_CALL = re.compile(r"#model-\d+$")
-_TOOL_RESULT = re.compile(r"(.*)#(tool-\d+-\d+-(.*)-[0-9a-f]{12})/result")
+_TOOL_RESULT = re.compile(rf"(.*)#({TOOL_CALL.pattern})/result")
 _FETCHING = ("http", "knowledge")
 _SENDING = ("email", "slack")
 
@@ -155,8 +156,7 @@ def _type_of(node: NodePlan) -> str:
 
 def _has_remote_tools(node: NodePlan) -> bool:
     """Even to list them takes a network."""
-    members = (member for held in node.attachments for member, _ in held.members)
-    return any((_type_of(each) == "mcp" and not _is_local(each)) or _has_remote_tools(each) for each in members)
+    return any(_type_of(each) == "mcp" and not _is_local(each) for each in members_below(node))
 
 
 def _is_local(server: NodePlan) -> bool:

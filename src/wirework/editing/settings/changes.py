@@ -17,6 +17,7 @@ from wirework.runtime.request import RequestError
 from wirework.runtime.secrets import ACTION_CREDENTIALS
 from wirework.runtime.settings import read_settings
 from wirework.sdk.services import Settings
+from wirework.web.urls import is_web_address
 
 _PROVIDER_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 
@@ -109,13 +110,8 @@ def _checked_key(key: str) -> str:
 
 
 def _checked_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        is_usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        is_usable = False
-    if url and not (is_usable and url.isprintable() and " " not in url):
+    if url and not (is_web_address(url) and url.isprintable() and " " not in url):
         raise RequestError("bad-request", "The base URL must be an address such as http://localhost:8000/v1.")
-    if url and "@" in parts.netloc:
+    if url and "@" in urlsplit(url).netloc:
         raise RequestError("bad-request", "Leave the password out of the base URL: wirework.toml is for no secret.")
     return url

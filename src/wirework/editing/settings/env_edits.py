@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wirework.editing.settings.saved_text import SavedText
-from wirework.runtime.env_file import FILE, read_env_file
+from wirework.runtime.env_file import ENV_FILE, read_env_file
 from wirework.runtime.request import RequestError
 
 _NAME = re.compile(r"[\w.-]{1,200}")
@@ -22,11 +22,11 @@ _VALUE = re.compile(
 
 def open_env(root: Path) -> SavedText:
     """Raises FlowError for a broken file, where an open quote could swallow what is added."""
-    if (root / FILE).is_dir():
+    if (root / ENV_FILE).is_dir():
         remedy = "Rename it (a virtual environment is usually .venv), or set the variable in the environment."
-        raise RequestError("conflict", f"{FILE} is a folder, so it cannot hold a secret. {remedy}")
+        raise RequestError("conflict", f"{ENV_FILE} is a folder, so it cannot hold a secret. {remedy}")
     read_env_file(root)
-    return SavedText.read(root / FILE)
+    return SavedText.read(root / ENV_FILE)
 
 
 def with_variable(env: SavedText, name: str, value: str) -> SavedText:

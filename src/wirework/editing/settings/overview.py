@@ -1,13 +1,11 @@
 """The settings as the page may see them: where each secret is, never what it is. Nothing here uses the network."""
 
 import importlib.util
-import os
 import re
-from pathlib import Path
 from typing import Literal
 
 from wirework.core.errors import NodeError
-from wirework.core.reading.documents import Reading
+from wirework.editing.settings.secrets import SecretState, secret_state
 from wirework.editing.shapes import Shape
 from wirework.models.endpoints import BUILT_IN, Endpoint, find_endpoint
 from wirework.runtime.project import Project
@@ -15,16 +13,6 @@ from wirework.sdk.services import ProviderSettings, Settings
 
 LOCAL = "local"
 _TITLES = {"openai": "OpenAI", "anthropic": "Anthropic", "google": "Google", "ollama": "Ollama"}
-_ACTION_VARIABLES: dict[str, dict[str, tuple[str, ...]]] = {
-    "email": {"SMTP_URL": (), "SMTP_FROM": ("from",)},
-    "slack": {"SLACK_BOT_TOKEN": ("token", "webhook_url")},
-}
-"""What a type of node reads without naming it, and the fields that take the place of each."""
-
-
-class SecretState(Shape):
-    name: str
-    source: Literal["environment", "file"] | None
 
 
 class ProviderState(Shape):
@@ -64,44 +52,10 @@ class _Lookups:
         """There is no run to mask it in."""
 
 
-class _SecretNoter(Project):
-    """The same project, which notes each secret that the compiler asks about, and those that actions read."""
-
-    def __init__(self, project: Project) -> None:
-        vars(self).update(vars(project))
-        self.asked: set[str] = set()
-
-    def has_secret(self, name: str) -> bool:
-        self.asked.add(name)
-        return super().has_secret(name)
-
-    def read(self, path: Path) -> Reading:
-        return self._noted(super().read(path))
-
-    def read_flow(self, located: str) -> Reading:
-        return self._noted(super().read_flow(located))
-
-    def _noted(self, reading: Reading) -> Reading:
-        if document := reading[0]:
-            wired = {(edge.target, edge.target_port) for edge in document.edges}
-            for node in document.nodes:
-                for name, fields in _ACTION_VARIABLES.get(node.type, {}).items():
-                    if all(node.data.get(field) is None and (node.id, field) not in wired for field in fields):
-                        self.asked.add(name)
-        return reading
-
-
 def overview_of(project: Project) -> SettingsOverview:
     own = (name for name in project.settings.providers if name not in (*BUILT_IN, "gemini", LOCAL))
     providers = [*(_hosted(project, name) for name in BUILT_IN), _local(), *(_hosted(project, name) for name in own)]
     return SettingsOverview(providers=providers, model=project.settings.model, default_model=project.default_model())
-
-
-def secrets_of(project: Project, flow: Path) -> list[SecretState]:
-    """Those that the flow needs, with the flows that it calls."""
-    noter = _SecretNoter(project)
-    noter.check(flow)
-    return [_secret(project, name) for name in sorted(noter.asked)]
 
 
 def endpoint_of(project: Project, name: str) -> Endpoint:
@@ -122,15 +76,9 @@ def _table(settings: Settings, name: str) -> ProviderSettings:
     return settings.providers.get(table_name(settings, name), ProviderSettings())
 
 
-def _secret(project: Project, name: str) -> SecretState:
-    if os.environ.get(name):
-        return SecretState(name=name, source="environment")
-    return SecretState(name=name, source="file" if project.has_secret(name) else None)
-
-
 def _hosted(project: Project, name: str) -> ProviderState:
     built_in, base_url = BUILT_IN.get(name), _table(project.settings, name).base_url
-    keys = [_secret(project, variable) for variable in key_variables(project.settings, name)]
+    keys = [secret_state(project, variable) for variable in key_variables(project.settings, name)]
     key = next((each for each in keys if each.source), keys[0] if keys else None)
     url_from_variable = built_in and built_in.url_variable and project.variables.get(built_in.url_variable)
     is_default = name == "ollama" and (project.default_model() or "").startswith("ollama:")

@@ -12,7 +12,7 @@ from tomlkit.items import InlineTable
 
 from wirework.core.textfiles import unify_line_ends
 from wirework.editing.settings.saved_text import SavedText
-from wirework.runtime.settings import FILE, read_settings
+from wirework.runtime.settings import SETTINGS_FILE, read_settings
 from wirework.runtime.toml_text import key_lines
 
 _NOT_ONE_SETTING = re.compile(r"""=\s*(\{|"{3}|'{3})""")
@@ -21,7 +21,7 @@ _NOT_ONE_SETTING = re.compile(r"""=\s*(\{|"{3}|'{3})""")
 def open_toml(root: Path) -> SavedText:
     """Raises FlowError for a broken file."""
     read_settings(root)
-    return SavedText.read(root / FILE)
+    return SavedText.read(root / SETTINGS_FILE)
 
 
 def with_model(toml: SavedText, model: str | None) -> SavedText:

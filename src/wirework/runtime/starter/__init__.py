@@ -7,6 +7,7 @@ from pathlib import Path
 from string import Template
 
 from wirework.runtime.env_file import read_env_file
+from wirework.runtime.settings import SETTINGS_FILE
 
 FLOW_FILE = "assistant.flow.yaml"
 TEST_FILE = "assistant.test.yaml"
@@ -21,10 +22,9 @@ MODELS_BY_KEY = {
     "GEMINI_API_KEY": "google:gemini-3.5-flash-lite",
 }
 
-_SETTINGS_FILE = "wirework.toml"
 # Two are stored under other names, or git and Wirework would obey them where they lie.
 _TEMPLATES = {
-    _SETTINGS_FILE: "settings.toml",
+    SETTINGS_FILE: "settings.toml",
     IGNORE_FILE: "gitignore",
     "policy.md": "policy.md",
     FLOW_FILE: FLOW_FILE,
@@ -54,7 +54,7 @@ def write_starter(folder: Path) -> Starter:
     for name, template in _TEMPLATES.items():
         text = Template((templates / template).read_text(encoding="utf-8")).safe_substitute(model=model)
         (created if _create(folder / name, text) else kept).append(name)
-    return Starter(created, kept, model, key) if _SETTINGS_FILE in created else Starter(created, kept, None, None)
+    return Starter(created, kept, model, key) if SETTINGS_FILE in created else Starter(created, kept, None, None)
 
 
 def _create(path: Path, text: str) -> bool:

@@ -17,7 +17,7 @@ from wirework.runtime.runs import HeadStart
 from wirework.runtime.secrets import RunSecrets
 from wirework.runtime.service import Service
 from wirework.server import shapes
-from wirework.server.routes.runs import DELIVERED, deliver
+from wirework.server.routes.delivery import DELIVERED, deliver
 
 
 class EditorRunRequest(shapes.RunRequest):

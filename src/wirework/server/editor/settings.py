@@ -12,12 +12,14 @@ from wirework.agents.tools.base import safe_name
 from wirework.core.problems import FlowError
 from wirework.editing.settings import changes
 from wirework.editing.settings.model_lists import ModelList, list_models
-from wirework.editing.settings.overview import SecretState, SettingsOverview, overview_of, secrets_of
+from wirework.editing.settings.overview import SettingsOverview, overview_of
+from wirework.editing.settings.secrets import SecretState, secrets_of
 from wirework.editing.shapes import Shape
 from wirework.editing.snippets import Snippet, snippets_for
-from wirework.runtime import env_file, settings
+from wirework.runtime.env_file import ENV_FILE
 from wirework.runtime.request import RequestError
 from wirework.runtime.service import Service
+from wirework.runtime.settings import SETTINGS_FILE
 from wirework.server.mcp_names import flows_by_tool
 
 Line = Annotated[str, Field(max_length=4096)]
@@ -56,7 +58,7 @@ def settings_routes(service: Service) -> APIRouter:
                 notes = await asyncio.to_thread(change, service.project.root)
             except FlowError as error:
                 raise RequestError("conflict", f"Nothing was saved, since a file must be mended. {error}") from None
-            await service.reload([env_file.FILE, settings.FILE])
+            await service.reload([ENV_FILE, SETTINGS_FILE])
         return SettingsChanged(overview=await asyncio.to_thread(overview_of, service.project), notes=notes)
 
     @router.get("/settings")

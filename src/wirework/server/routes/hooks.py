@@ -13,7 +13,7 @@ from wirework.server import shapes
 from wirework.server.guards import bears
 from wirework.server.responses import JsonResponse
 from wirework.server.routes.hook_bodies import data_of
-from wirework.server.routes.runs import fingerprint
+from wirework.server.routes.idempotency import fingerprint
 
 _DELIVERY_HEADERS = (
     "idempotency-key",

@@ -2,39 +2,21 @@
 
 import asyncio
 import contextlib
-import hashlib
-import json
-from collections.abc import AsyncGenerator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Response
 
 from wirework.core.clock import iso_time
-from wirework.core.values import json_text
 from wirework.engine.storage import StoredRun
-from wirework.runtime.dispatch import Handle
-from wirework.runtime.following import Batches, MidStretch
 from wirework.runtime.request import NO_VALUE, make_answer
 from wirework.runtime.result import result_of
 from wirework.runtime.service import Service
 from wirework.server import shapes
-from wirework.server.errors import REFUSALS, describe
-from wirework.server.event_shapes import EVENT_REFERENCE
-from wirework.server.responses import KEEP_ALIVE, EventStreamResponse, JsonResponse
+from wirework.server.responses import EventStreamResponse, JsonResponse
+from wirework.server.routes.delivery import DELIVERED, EVENTS, deliver, event_texts, run_as_it_is
+from wirework.server.routes.idempotency import IdempotencyKey, fingerprint
 
 _CANCEL_WAIT_SECONDS = 5
-
-IdempotencyKey = Annotated[
-    str | None, Header(min_length=1, max_length=256, description="A request that repeats it gets the same run.")
-]
-
-_DATA = {"type": "string", "contentMediaType": "application/json", "contentSchema": EVENT_REFERENCE}
-_EVENT = {"type": "object", "properties": {"data": _DATA}}
-_EVENTS = {"text/event-stream": {"itemSchema": _EVENT}}
-DELIVERED: dict[int | str, dict[str, Any]] = {
-    200: {"model": shapes.RunResult, "content": _EVENTS, "description": "The result, or with `stream` the events."},
-    202: {"model": shapes.RunResult, "description": "With `wait: false`: the run as it is now."},
-}
 
 
 def run_routes(service: Service) -> APIRouter:
@@ -55,7 +37,7 @@ def run_routes(service: Service) -> APIRouter:
         stored = await service.store.read(run_id)
         return JsonResponse(run_entry(stored) | {"data": stored.request.data} | result_of(stored).to_dict())
 
-    @router.get("/runs/{run_id}/events", response_class=Response, responses={200: {"content": _EVENTS}})
+    @router.get("/runs/{run_id}/events", response_class=Response, responses={200: {"content": EVENTS}})
     async def read_events(run_id: str, last_event_id: Annotated[int, Header(ge=0)] = 0) -> Response:
         """The run's events after `Last-Event-ID`, until it ends or pauses."""
         await service.store.read(run_id, entries=False)
@@ -78,13 +60,9 @@ def run_routes(service: Service) -> APIRouter:
         await service.dispatcher.cancel(run_id)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(service.runs.settled(run_id, entries=False), _CANCEL_WAIT_SECONDS)
-        return await _as_it_is(service, run_id, 200)
+        return await run_as_it_is(service, run_id, 200)
 
     return router
-
-
-def fingerprint(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def run_entry(stored: StoredRun) -> dict[str, Any]:
@@ -92,36 +70,3 @@ def run_entry(stored: StoredRun) -> dict[str, Any]:
     times = {"started": iso_time(stored.started), "finished": stored.finished and iso_time(stored.finished)}
     asked = {"message": request.message, "session": request.session, "user": request.user}
     return result_of(stored).to_dict(nodes=False) | times | asked
-
-
-async def deliver(service: Service, handle: Handle, wanted: shapes.Delivery) -> Response:
-    if wanted.stream:
-        events = handle.events()
-        # The first event names the run, which is a promise that it exists.
-        await handle.accepted()
-        return EventStreamResponse(event_texts(events))
-    if wanted.wait:
-        return JsonResponse((await handle.result()).to_dict(nodes=False))
-    await handle.accepted()
-    return await _as_it_is(service, handle.run_id, 202)
-
-
-async def _as_it_is(service: Service, run_id: str, status: int) -> Response:
-    stored = await service.store.read(run_id, entries=False)
-    return JsonResponse(result_of(stored).to_dict(nodes=False), status, {"location": f"/api/runs/{run_id}"})
-
-
-async def event_texts(batches: Batches) -> AsyncGenerator[str, None]:
-    try:
-        async with contextlib.aclosing(batches):
-            async for batch in batches:
-                yield "".join(map(_event_text, batch)) or KEEP_ALIVE
-    except REFUSALS as error:
-        code, message = describe(error)
-        yield f"event: error\ndata: {json_text({'error': {'code': code, 'message': message}})}\n\n"
-
-
-def _event_text(event: dict[str, Any]) -> str:
-    # Some readers split lines at these too.
-    data = json_text(event).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
-    return f"data: {data}\n\n" if isinstance(event, MidStretch) else f"id: {event['seq']}\ndata: {data}\n\n"

@@ -27,15 +27,6 @@ class Sent:
     """With secrets masked."""
     turn: int
     """From 0."""
-    for_real: bool
 
-    def __str__(self) -> str:
-        match self.kind:
-            case "email":
-                return f'an email to {", ".join(self.request["to"])}: "{self.request["subject"]}"'
-            case "slack":
-                return f"a Slack message to {self.request.get('channel', 'a webhook')}"
-            case "http":
-                return f"{self.request['method']} {self.request['url']}"
-            case _:
-                return str(self.request["description"])
+    def to_dict(self) -> dict[str, Any]:
+        return {"node": self.node, "kind": self.kind, **self.request}

@@ -75,7 +75,7 @@ class Spot:
             remedy = "Set it in .env, or fix the node's output."
             self.stop(Fault(f'"{self.path}" needs the secret {name} for a real call. {remedy}', self.path))
         if call.changes_things:
-            case.sent.append(Sent(self.path, call.kind, request, self.stage.number, is_real))
+            case.sent.append(Sent(self.path, call.kind, request, self.stage.number))
         if recorded is not None and not is_real:
             for usage in recorded.usage:
                 self.context.add_usage(**usage)  # type: ignore[arg-type]

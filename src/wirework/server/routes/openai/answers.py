@@ -10,7 +10,7 @@ from wirework.runtime.following import Batches
 from wirework.server.callers import failure, pause_text
 from wirework.server.errors import REFUSALS, STATUSES, describe
 from wirework.server.responses import KEEP_ALIVE, JsonResponse
-from wirework.server.routes.openai_text import GrowingText
+from wirework.server.routes.openai.growing_text import GrowingText
 
 TURN_FAILED = 424
 """Clients and gateways retry a 5xx, which would run the turn's side effects again."""

@@ -1,4 +1,4 @@
-"""Each flow as a model, in OpenAI's protocol."""
+"""The routes under /v1."""
 
 import asyncio
 import logging
@@ -20,10 +20,10 @@ from wirework.server import shapes
 from wirework.server.callers import abandon
 from wirework.server.errors import REFUSALS, describe
 from wirework.server.responses import EventStreamResponse, JsonResponse, until_gone
-from wirework.server.routes.openai_answers import TURN_FAILED, Completion, refusal
-from wirework.server.routes.openai_shapes import ChatRequest
-from wirework.server.routes.openai_text import GrowingText
-from wirework.server.routes.runs import IdempotencyKey, fingerprint
+from wirework.server.routes.idempotency import IdempotencyKey, fingerprint
+from wirework.server.routes.openai.answers import TURN_FAILED, Completion, refusal
+from wirework.server.routes.openai.growing_text import GrowingText
+from wirework.server.routes.openai.shapes import ChatRequest
 
 _CLIENT_GONE = 499
 _ANSWERS: dict[int | str, dict[str, Any]] = {
