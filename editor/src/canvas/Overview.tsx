@@ -1,7 +1,8 @@
 import { MiniMap, useViewportStore } from "@xyflow/react";
 import { memo, useMemo } from "react";
 import { useShell } from "../shell/store";
-import { around, holds, sightOf } from "./framing";
+import { around, holds } from "./boxes";
+import { sightOf } from "./framing";
 import { boxOf } from "./placing";
 import { useView } from "./view";
 

@@ -1,7 +1,9 @@
 import { ViewportPortal } from "@xyflow/react";
 import { useShallow } from "zustand/react/shallow";
 import { shown, useFlow } from "../flow/store";
+import { around } from "./boxes";
 import type { CanvasNode } from "./elements";
+import { boxOf } from "./placing";
 import { useView } from "./view";
 
 const LOOKS = {
@@ -26,7 +28,7 @@ export function Regions() {
 }
 
 function Region(props: { kind: keyof typeof LOOKS; title: string; members: string[]; margin: number }) {
-  const box = useView(useShallow(({ nodes }) => around(nodes, new Set(props.members), props.margin)));
+  const box = useView(useShallow(({ nodes }) => shadingOf(nodes, new Set(props.members), props.margin)));
   if (!box) return null;
   return (
     <div
@@ -39,12 +41,9 @@ function Region(props: { kind: keyof typeof LOOKS; title: string; members: strin
   );
 }
 
-function around(nodes: CanvasNode[], ids: ReadonlySet<string>, margin: number) {
+function shadingOf(nodes: CanvasNode[], ids: ReadonlySet<string>, margin: number) {
   const members = nodes.filter(({ id }) => ids.has(id));
   if (!members.length) return undefined;
-  const left = Math.min(...members.map(({ position }) => position.x)) - margin;
-  const top = Math.min(...members.map(({ position }) => position.y)) - margin * 2.5;
-  const right = Math.max(...members.map(({ position, data }) => position.x + data.shape.width)) + margin;
-  const bottom = Math.max(...members.map(({ position, data }) => position.y + data.shape.height)) + margin;
-  return { left, top, width: right - left, height: bottom - top };
+  const { x, y, width, height } = around(members.map(({ position, data }) => boxOf(position, data)));
+  return { left: x - margin, top: y - margin * 2.5, width: width + margin * 2, height: height + margin * 3.5 };
 }

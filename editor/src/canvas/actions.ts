@@ -1,4 +1,5 @@
 /** What people do to the canvas, by mouse or by command. */
+
 import { api, ok } from "../api/client";
 import type { GraphNode, NodeType, Point } from "../api/types";
 import { bestEnd, spliced, withWire } from "../flow/connecting";
@@ -6,11 +7,12 @@ import { newNode, withAdded, without, withPositions } from "../flow/edits";
 import { type End, edgeBetween } from "../flow/ports";
 import { saveNow } from "../flow/saving";
 import { change, isEditable, shown, useFlow } from "../flow/store";
-import { type Shape, shapeOf } from "../nodes/shape";
+import { type Shape, shapeOf, socketAt } from "../nodes/shape";
 import { nodeType } from "../project/catalogue";
 import { fitAll, middleOfView, reveal } from "./camera";
 import type { CanvasWire } from "./elements";
-import { clearOf, layOut, nearestFree, roomOf } from "./layout";
+import { clearOf, nearestFree } from "./freePlaces";
+import { layOut, roomOf } from "./layout";
 import { wireUnder, withSplice } from "./splicing";
 import { rememberPlace, select, selectedNodes, useView } from "./view";
 
@@ -45,9 +47,10 @@ export function wireForNew(type: NodeType, at: Point): CanvasWire | undefined {
 export function addNode(type: NodeType, at?: Point, from?: End): void {
   if (!isEditable()) return;
   const { graph } = shown();
-  const { width, height, sockets } = shapeOfNew(newNode(graph, type, { x: 0, y: 0 }));
+  const shape = shapeOfNew(newNode(graph, type, { x: 0, y: 0 }));
+  const { width, height } = shape;
   const end = from && endOfNew(type, from);
-  const socket = sockets.find(({ id, side }) => id === end?.port && side === end.side);
+  const socket = end && socketAt(shape, end);
   const grip = socket ?? { x: width / 2, y: HEADER_MIDDLE };
   const spot = at ?? (from && besideSocket(from)) ?? middleOfView();
   const box = { x: spot.x - grip.x, y: spot.y - grip.y, width, height };
@@ -68,7 +71,7 @@ export function addNode(type: NodeType, at?: Point, from?: End): void {
 
 function besideSocket(end: End): Point | undefined {
   const node = useView.getState().nodes.find(({ id }) => id === end.node);
-  const socket = node?.data.shape.sockets.find(({ id, side }) => id === end.port && side === end.side);
+  const socket = node && socketAt(node.data.shape, end);
   if (!node || !socket) return undefined;
   return {
     x: node.position.x + socket.x + (socket.edge === "left" ? -NEXT_GAP : NEXT_GAP),

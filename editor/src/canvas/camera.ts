@@ -1,9 +1,9 @@
 /** Moves the view, from anywhere. */
 import type { ReactFlowInstance, Viewport } from "@xyflow/react";
 import type { Point } from "../api/types";
+import { type Box, holds, overlaps } from "./boxes";
 import type { CanvasNode, CanvasWire } from "./elements";
-import { type Frame, framed, holds, sightOf } from "./framing";
-import { type Box, overlaps } from "./layout";
+import { type Frame, framed, sightOf } from "./framing";
 import { boxOf } from "./placing";
 import { select, useView } from "./view";
 

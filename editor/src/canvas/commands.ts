@@ -2,14 +2,13 @@ import { copy, copyable, cut, duplicate, paste } from "../commands/clipboard";
 import type { Command } from "../commands/command";
 import { pointerInFlow, quickAddPlace } from "../commands/pointer";
 import { openWiring } from "../commands/store";
-import { isEditable, redo, undo, useFlow } from "../flow/store";
+import { hasFlow, isEditable, redo, undo, useFlow } from "../flow/store";
 import { nodeType } from "../project/catalogue";
 import { openCode, openQuickAdd, useShell } from "../shell/store";
 import { addNode, deleteSelection, selectedWires, tidy } from "./actions";
 import { fitAll, zoomIn, zoomOut } from "./camera";
 import { onlySelected, select, selectedNodes, unfold, useView } from "./view";
 
-const isOpen = () => useFlow.getState().name !== null;
 const hasNodes = () => useView.getState().nodes.length > 0;
 const hasSelection = () => selectedNodes().length + selectedWires().length > 0;
 const canCopy = () => copyable().length > 0;
@@ -84,12 +83,12 @@ export const canvasCommands: Command[] = [
 
 export const viewCommands: Command[] = [
   { title: "Show the whole flow", keys: ["f"], isAvailable: hasNodes, run: fitAll },
-  { title: "Zoom in", keys: ["+", "="], isAvailable: isOpen, run: zoomIn },
-  { title: "Zoom out", keys: ["-"], isAvailable: isOpen, run: zoomOut },
+  { title: "Zoom in", keys: ["+", "="], isAvailable: hasFlow, run: zoomIn },
+  { title: "Zoom out", keys: ["-"], isAvailable: hasFlow, run: zoomOut },
   {
     title: "Show or hide the minimap",
     keys: ["m"],
-    isAvailable: isOpen,
+    isAvailable: hasFlow,
     run: () => useShell.setState(({ showsMinimap }) => ({ showsMinimap: !showsMinimap })),
   },
 ];

@@ -22,7 +22,7 @@ export type NodeView = {
 };
 export type CanvasNode = Node<NodeView, "node">;
 
-export type WireView = { edge: GraphEdge; kind: WireKind; gives: string; conversion?: string; problem?: string };
+type WireView = { edge: GraphEdge; kind: WireKind; gives: string; conversion?: string; problem?: string };
 export type CanvasWire = Edge<WireView, "wire"> & { data: WireView };
 
 const UNWIRED: Wired = { source: new Set(), target: new Set() };

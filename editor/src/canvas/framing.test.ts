@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { framed, holds, sightOf } from "./framing";
-import { nearestFree, overlaps } from "./layout";
+import { holds, overlaps } from "./boxes";
+import { framed, sightOf } from "./framing";
+import { nearestFree } from "./freePlaces";
 
 const FRAME = { width: 800, height: 600 };
 const VIEW = { x: 0, y: 0, zoom: 1 };

@@ -1,6 +1,7 @@
 /** Where the view must be for a part of the flow to be seen. */
+
 import type { Viewport } from "@xyflow/react";
-import type { Box } from "./layout";
+import { around, type Box, holds } from "./boxes";
 
 export interface Frame {
   width: number;
@@ -18,23 +19,6 @@ export const sightOf = ({ x, y, zoom }: Viewport, frame: Frame): Box => ({
   width: frame.width / zoom,
   height: frame.height / zoom,
 });
-
-export const holds = (outer: Box, inner: Box): boolean =>
-  inner.x >= outer.x &&
-  inner.y >= outer.y &&
-  inner.x + inner.width <= outer.x + outer.width &&
-  inner.y + inner.height <= outer.y + outer.height;
-
-export function around(boxes: readonly Box[]): Box {
-  const all = { left: Infinity, top: Infinity, right: -Infinity, bottom: -Infinity };
-  for (const { x, y, width, height } of boxes) {
-    all.left = Math.min(all.left, x);
-    all.top = Math.min(all.top, y);
-    all.right = Math.max(all.right, x + width);
-    all.bottom = Math.max(all.bottom, y + height);
-  }
-  return { x: all.left, y: all.top, width: all.right - all.left, height: all.bottom - all.top };
-}
 
 /** The least move that shows `needed`, and with it `wanted` if that can be done at a zoom that can be read. */
 export function framed(view: Viewport, frame: Frame, needed: readonly Box[], wanted: readonly Box[]): Viewport {

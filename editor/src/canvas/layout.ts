@@ -3,16 +3,11 @@ import type { Point } from "../api/types";
 import { isReturn, wireKind } from "../flow/ports";
 import type { Drawing } from "../flow/store";
 import type { Shape } from "../nodes/shape";
+import { around, type Box } from "./boxes";
 
-export interface Box extends Point {
-  width: number;
-  height: number;
-}
-
-const LINK_GAP = 72;
-const WIRE_GAP = 80;
+export const LINK_GAP = 72;
+export const WIRE_GAP = 80;
 const LOOP_GAP = 96;
-const MARGIN = 24;
 /** A tile's name stands beside it. */
 const TILE_NAME_WIDTH = 130;
 /** Dagre recurses once a node on a path, and takes seconds beyond this. */
@@ -70,9 +65,9 @@ function keepClear(body: ReadonlySet<string>, positions: Map<string, Point>, sha
   const boxes = [...positions].map(([id, point]) => ({ id, ...point, ...roomOf(shapes.get(id) as Shape) }));
   const inside = boxes.filter(({ id }) => body.has(id));
   if (!inside.length) return;
-  const [left, right] = [Math.min(...inside.map(({ x }) => x)), Math.max(...inside.map((box) => box.x + box.width))];
-  const top = Math.min(...inside.map(({ y }) => y)) - LOOP_GAP;
-  const bottom = Math.max(...inside.map((box) => box.y + box.height)) + LOOP_GAP;
+  const loop = around(inside);
+  const [left, right] = [loop.x, loop.x + loop.width];
+  const [top, bottom] = [loop.y - LOOP_GAP, loop.y + loop.height + LOOP_GAP];
   const beside = boxes.filter((box) => !body.has(box.id) && box.x < right && box.x + box.width > left);
   const above = beside.filter((box) => 2 * box.y + box.height < top + bottom);
   const below = beside.filter((box) => !above.includes(box));
@@ -102,36 +97,4 @@ function inRows(shapes: ReadonlyMap<string, Shape>): Map<string, Point> {
   return new Map(
     [...shapes.keys()].map((id, at) => [id, { x: (at % perRow) * 352, y: Math.floor(at / perRow) * pitch }]),
   );
-}
-
-export function overlaps(one: Box, other: Box, margin = 0): boolean {
-  return (
-    one.x < other.x + other.width + margin &&
-    other.x < one.x + one.width + margin &&
-    one.y < other.y + other.height + margin &&
-    other.y < one.y + one.height + margin
-  );
-}
-
-/** The nearest place at or below a box's own where it covers none of the others. */
-export function clearOf(others: readonly Box[], box: Box): Point {
-  const moved = { ...box };
-  const blocker = () => others.find((other) => overlaps(moved, other, MARGIN));
-  for (let other = blocker(); other; other = blocker()) moved.y = Math.ceil(other.y + other.height + MARGIN * 2);
-  return { x: moved.x, y: moved.y };
-}
-
-/** The free place nearest to a box's own, with room for a wire. A flow reads to the right, so that side is nearer. */
-export function nearestFree(others: readonly Box[], box: Box): Point {
-  const beside = others.flatMap(({ x, y, width, height }) => [
-    { x: x + width + WIRE_GAP, y },
-    { x: x - box.width - WIRE_GAP, y },
-    { x, y: y + height + LINK_GAP },
-    { x, y: y - box.height - LINK_GAP },
-  ]);
-  const distance = ({ x, y }: Point) =>
-    Math.hypot((x - box.x) * (x > box.x ? 1 : 1.8), (y - box.y) * (y > box.y ? 1.2 : 1.8));
-  const places = [{ x: box.x, y: box.y }, ...beside].sort((one, other) => distance(one) - distance(other));
-  const isFree = (place: Point) => !others.some((other) => overlaps({ ...box, ...place }, other, MARGIN));
-  return places.find(isFree) as Point; // The one beside the rightmost always is.
 }

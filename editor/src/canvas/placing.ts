@@ -1,8 +1,10 @@
 /** Places for the nodes that the file gives none. They are written to it only once a node is moved. */
 import type { Point } from "../api/types";
 import type { Drawing } from "../flow/store";
+import type { Box } from "./boxes";
 import type { NodeView } from "./elements";
-import { type Box, clearOf, layOut } from "./layout";
+import { clearOf } from "./freePlaces";
+import { layOut } from "./layout";
 
 export const boxOf = (position: Point, { shape }: NodeView): Box => ({
   ...position,

@@ -1,11 +1,13 @@
 /** Dropping a node on a wire puts it into the wire. */
+
 import type { Graph, Point } from "../api/types";
 import { spliced } from "../flow/connecting";
 import { withPositions } from "../flow/edits";
 import { type End, sourceOf, targetOf } from "../flow/ports";
 import { shown } from "../flow/store";
+import { socketAt } from "../nodes/shape";
+import { type Box, overlaps } from "./boxes";
 import type { CanvasWire } from "./elements";
-import { type Box, overlaps } from "./layout";
 import { boxOf } from "./placing";
 import { useView } from "./view";
 
@@ -18,7 +20,7 @@ export function wireUnder(box: Box): CanvasWire | undefined {
   const byId = new Map(nodes.map((node) => [node.id, node]));
   const pointOf = (end: End): Point | undefined => {
     const node = byId.get(end.node);
-    const socket = node?.data.shape.sockets.find(({ id, side }) => id === end.port && side === end.side);
+    const socket = node && socketAt(node.data.shape, end);
     return node && socket && { x: node.position.x + socket.x, y: node.position.y + socket.y };
   };
   let nearest: { wire: CanvasWire; distance: number } | undefined;

@@ -1,8 +1,10 @@
 /** What went wrong with a turn, and what can be done about it. */
+
 import { KeyRound, Play, Plug } from "lucide-react";
 import type { ReactNode } from "react";
 import { jumpTo } from "../canvas/camera";
 import { useFlow } from "../flow/store";
+import { isError } from "../problems/isError";
 import { StepLink } from "../runs/parts";
 import { resume } from "../runs/playing";
 import { RetryButton } from "../runs/RetryButton";
@@ -63,7 +65,7 @@ const MOST_PROBLEMS = 10;
 
 export function Refusal() {
   const refusal = useRuns((state) => state.refusal);
-  const problems = useFlow((state) => state.analysis.problems).filter(({ severity }) => severity === "error");
+  const problems = useFlow((state) => state.analysis.problems).filter(isError);
   if (!refusal) return null;
   if (refusal.code !== "invalid-flow" || !problems.length) return <Notice>{refusal.message}</Notice>;
   return (

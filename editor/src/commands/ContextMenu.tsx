@@ -1,8 +1,8 @@
 import { DropdownMenu as Menu } from "radix-ui";
 import { flushSync } from "react-dom";
 import { selectionCommands } from "../canvas/commands";
-import { partialRunCommands } from "../code/commands";
 import { exportCommands } from "../export/commands";
+import { partialRunCommands } from "../runs/partialCommands";
 import type { Command } from "./command";
 import { runCommand } from "./dispatch";
 import { KeyCaps } from "./KeyCaps";

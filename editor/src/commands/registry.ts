@@ -1,7 +1,7 @@
 import { canvasCommands, selectionCommands, viewCommands } from "../canvas/commands";
-import { partialRunCommands } from "../code/commands";
 import { exportCommands } from "../export/commands";
 import { runCommands } from "../runs/commands";
+import { partialRunCommands } from "../runs/partialCommands";
 import { settingsCommands } from "../settings/commands";
 import { shellCommands } from "../shell/commands";
 import { testCommands } from "../tests/commands";

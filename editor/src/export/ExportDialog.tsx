@@ -1,19 +1,18 @@
 import { Check, Copy, Download } from "lucide-react";
-import { useCallback, useState } from "react";
+import { useCallback } from "react";
 import { api, ok } from "../api/client";
 import type { Schemas } from "../api/types";
 import { saveNow } from "../flow/saving";
 import { useFlow } from "../flow/store";
-import { Told } from "../settings/parts";
 import { useAnswer } from "../shell/useAnswer";
 import { Button } from "../ui/Button";
 import { Dialog } from "../ui/Dialog";
-import { reporting } from "../ui/toasts";
+import { Told } from "../ui/forms";
+import { useCopy } from "../ui/useCopy";
 import { closeExport, useExport } from "./store";
 
 /** The name that `adk run` looks for. */
 const FILE = "agent.py";
-const CONFIRMED_MS = 2000;
 
 export function ExportDialog() {
   const agent = useExport((state) => state.agent);
@@ -37,17 +36,12 @@ function Asked({ flow, agent }: { flow: string; agent: string }) {
 }
 
 function Module({ code, notes }: Schemas["Exported"]) {
-  const [isCopied, setCopied] = useState(false);
-  async function copy() {
-    await navigator.clipboard.writeText(code);
-    setCopied(true);
-    setTimeout(() => setCopied(false), CONFIRMED_MS);
-  }
+  const { isCopied, copy } = useCopy(code);
   return (
     <div className="flex flex-col gap-2">
       <div className="mb-1 flex items-center gap-2">
         <p className="flex-1 text-soft">A Python module that defines root_agent, and runs without Wirework.</p>
-        <Button icon={isCopied ? Check : Copy} onClick={() => reporting(copy())}>
+        <Button icon={isCopied ? Check : Copy} onClick={copy}>
           {isCopied ? "Copied" : "Copy"}
         </Button>
         <Button icon={Download} look="primary" onClick={() => download(code)}>

@@ -1,9 +1,9 @@
-import { parse, stringify } from "yaml";
 import { ExpressionInput } from "../expressions/ExpressionInput";
 import { openCode } from "../shell/store";
 import { type ControlProps, placeholderOf, textOf } from "./control";
 import { hasExpression } from "./forms";
 import { useDraft } from "./useDraft";
+import { readValue, writeValue } from "./valueText";
 
 interface Manner {
   multiline?: boolean;
@@ -37,7 +37,7 @@ export const Line = (props: ControlProps) => <Typed {...props} />;
 export const Condition = (props: ControlProps) => <Typed {...props} className={MONO} />;
 export const TextBox = (props: ControlProps) => <Typed {...props} multiline />;
 export const JsonBox = (props: ControlProps) => (
-  <Typed {...props} multiline className={MONO} write={writeJson} read={readJson} />
+  <Typed {...props} multiline className={MONO} write={writeValue} read={readValue} />
 );
 
 /** Text without braces is not handed on, since the field would turn back into its control in mid-word. */
@@ -48,31 +48,6 @@ export const Expression = (props: ControlProps) => (
     onChange={(text) => hasExpression(text) && props.onChange(text)}
   />
 );
-
-function writeJson(value: unknown): string {
-  if (typeof value === "string") return readJson(value) === value ? value : JSON.stringify(value);
-  return stringify(value, { lineWidth: 0 }).trimEnd();
-}
-
-/** JSON or YAML where it is that, and else the text itself. */
-export function readJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // Not JSON; it may be YAML.
-  }
-  if (/^\s*\{[{%]/.test(text)) return text;
-  try {
-    // YAML would read a bare {{input}} as a mapping.
-    const value = parse(
-      text.replace(/^(\s*(?:- +)?(?:[^\n:]+: +)?)(\{\{.*)$/gm, (_, lead, rest) => lead + JSON.stringify(rest)),
-      { logLevel: "error" },
-    );
-    return typeof value === "object" && value !== null ? value : text;
-  } catch {
-    return text;
-  }
-}
 
 export function CodeBox({ nodeId, field, value }: ControlProps) {
   return (

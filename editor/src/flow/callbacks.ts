@@ -14,7 +14,7 @@ export function callbackKind(graph: Graph, node: GraphNode): string | undefined 
   return graph.edges.flatMap((edge) => (edge.source === node.id && kindOfPort(edge.target_port)) || [])[0];
 }
 
-export function isUntouched(code: unknown): boolean {
+function isUntouched(code: unknown): boolean {
   const text = typeof code === "string" ? code.trim() : "";
   return !text || Object.values(useCatalogue.getState().callback_signatures).some((start) => start.trim() === text);
 }

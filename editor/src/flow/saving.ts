@@ -1,6 +1,7 @@
 import { create } from "zustand";
 import { api, hasCode, messageOf, ok } from "../api/client";
 import { isSame } from "../api/isSame";
+import { atFlow } from "../api/params";
 import type { FlowState } from "../api/types";
 import { isTyping, showFlow, useFlow } from "./store";
 
@@ -20,7 +21,7 @@ function inTurn<T>(work: () => Promise<T>): Promise<T> {
 }
 
 export function readFlow(flow: string): Promise<FlowState> {
-  return ok(api.GET("/api/editor/flows/{flow}", { params: { path: { flow } } }));
+  return ok(api.GET("/api/editor/flows/{flow}", atFlow(flow)));
 }
 
 /** Whether the file now holds every edit. */

@@ -6,7 +6,7 @@ export interface Drawing {
   analysis: Analysis;
 }
 
-export type SaveStatus = "saved" | "unsaved" | "conflict" | "failed";
+type SaveStatus = "saved" | "unsaved" | "conflict" | "failed";
 
 export interface FlowStore extends Drawing {
   /** Null while no flow is open. */
@@ -53,6 +53,8 @@ export const shown = (state: FlowStore = useFlow.getState()): Drawing => state.s
 export const isEditable = (state: FlowStore = useFlow.getState()): boolean =>
   state.name !== null && state.isReadable && state.snapshot === null;
 
+export const hasFlow = (): boolean => useFlow.getState().name !== null;
+export const isOpen = (flow: string): boolean => useFlow.getState().name === flow;
 export const isTyping = (): boolean => typing !== null;
 
 /** Show a flow as the server read it, or none. Unsaved edits and the undo history are dropped. */

@@ -4,7 +4,7 @@ import type { Port, TypeRules } from "../api/types";
 const has = (pairs: string[][], given: string, wanted: string) =>
   pairs.some(([from, to]) => from === given && to === wanted);
 
-export const isData = (type: string, rules: TypeRules): boolean => !rules.not_data.includes(type);
+const isData = (type: string, rules: TypeRules): boolean => !rules.not_data.includes(type);
 
 function fits(given: string, wanted: string, rules: TypeRules): boolean {
   if (given === "any" || wanted === "any") return isData(given, rules) && isData(wanted, rules);

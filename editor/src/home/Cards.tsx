@@ -3,6 +3,7 @@ import type { Project } from "../project/project";
 import { askFor } from "../shell/dialogs/store";
 import { FlowLink } from "../shell/FlowLink";
 import { FlowMenu } from "../shell/FlowMenu";
+import { counted } from "../ui/counted";
 
 export function FlowCard({ flow }: { flow: Project["flows"][number] }) {
   const { name, file, title, description, errors } = flow;
@@ -24,7 +25,7 @@ export function FlowCard({ flow }: { flow: Project["flows"][number] }) {
           <span className="truncate font-mono text-soft">{file}</span>
           <span className={`flex shrink-0 items-center gap-1 font-medium ${errors > 0 ? "text-bad" : "text-good"}`}>
             <Sign size={13} aria-hidden />
-            {errors === 0 ? "Valid" : errors === 1 ? "1 error" : `${errors} errors`}
+            {errors === 0 ? "Valid" : counted(errors, "error")}
           </span>
         </span>
       </FlowLink>

@@ -3,6 +3,7 @@ import { useState } from "react";
 import { useProject } from "../project/project";
 import { askFor } from "../shell/dialogs/store";
 import { Button } from "../ui/Button";
+import { counted } from "../ui/counted";
 import { ExampleCard, FlowCard } from "./Cards";
 import { DeletedFlows } from "./DeletedFlows";
 import { ProjectProblems } from "./ProjectProblems";
@@ -24,8 +25,8 @@ export function Home() {
           <div className="min-w-0 flex-1">
             <h1 className="truncate font-semibold text-2xl tracking-tight">{name}</h1>
             <p className="mt-1 text-sm text-soft">
-              {flows.length === 1 ? "1 flow" : `${flows.length} flows`} in this folder. Each is a file that you can edit
-              here, in a text editor or with git.
+              {counted(flows.length, "flow")} in this folder. Each is a file that you can edit here, in a text editor or
+              with git.
             </p>
           </div>
           {flows.length > FEW && (

@@ -1,10 +1,11 @@
 import { type NodeProps, useViewportStore } from "@xyflow/react";
 import { memo } from "react";
+import { overlaps } from "../canvas/boxes";
 import type { CanvasNode, NodeView } from "../canvas/elements";
 import { sightOf } from "../canvas/framing";
-import { overlaps } from "../canvas/layout";
 import { boxOf } from "../canvas/placing";
 import { useView } from "../canvas/view";
+import { isError } from "../problems/isError";
 import { NodeLogs, RunBadge, useNodeStatus } from "../runs/OnNode";
 import { CallbackTarget } from "./CallbackTarget";
 import { Header } from "./Header";
@@ -88,6 +89,6 @@ function Body({ view }: { view: NodeView }) {
 }
 
 function severityOf({ problems, isMissing }: NodeView): "error" | "warning" | undefined {
-  if (isMissing || problems.some(({ severity }) => severity === "error")) return "error";
+  if (isMissing || problems.some(isError)) return "error";
   return problems.length ? "warning" : undefined;
 }

@@ -2,9 +2,10 @@
  * Where everything on a node stands, worked out without the browser. So a flow can be laid out before it is drawn,
  * and its wires drawn to nodes that are only plain boxes.
  */
+
 import type { Field, GraphNode, NodeType, Port, Ports } from "../api/types";
 import type { Form } from "../fields/forms";
-import type { Side } from "../flow/ports";
+import type { End, Side } from "../flow/ports";
 import { Card, roleOf } from "./card";
 
 export type Tab = "settings" | "callbacks";
@@ -112,3 +113,6 @@ function noteShape(node: GraphNode, strays: Socket[]): Shape {
   const sockets = strays.map((socket): Socket => ({ ...socket, edge: "left", y: 16 }));
   return { look: "note", width: 240, height, rows: [], sockets, canUnfold: false };
 }
+
+export const socketAt = ({ sockets }: Shape, end: End): Socket | undefined =>
+  sockets.find(({ id, side }) => id === end.port && side === end.side);

@@ -1,10 +1,10 @@
 import { CircleAlert, CircleCheck, TriangleAlert } from "lucide-react";
 import type { Problem } from "../api/types";
 import { shown, useFlow } from "../flow/store";
+import { isError } from "./isError";
 import { jumpToProblem, placeOf } from "./jump";
 
 const useProblems = () => useFlow((state) => shown(state).analysis.problems);
-const isError = ({ severity }: Problem) => severity === "error";
 
 export function ProblemList() {
   const problems = useProblems();

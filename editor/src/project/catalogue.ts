@@ -14,7 +14,7 @@ export const useCatalogue = create<CatalogueState>(() => ({
   callback_signatures: {},
 }));
 
-export function setCatalogue(catalogue: Catalogue): void {
+function setCatalogue(catalogue: Catalogue): void {
   useCatalogue.setState({ ...catalogue, byType: new Map(catalogue.types.map((type) => [type.type, type])) });
 }
 

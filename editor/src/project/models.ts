@@ -1,6 +1,8 @@
 /** The project's providers, and the models that they have. No provider is asked until somebody looks. */
+
 import { create } from "zustand";
 import { api, messageOf, ok } from "../api/client";
+import { isSame } from "../api/isSame";
 import type { Schemas } from "../api/types";
 import { useProject } from "./project";
 
@@ -50,7 +52,7 @@ export function showOverview(overview: Overview, turn = lastAsked): void {
   lastTaken = turn;
   for (const before of useModels.getState().overview?.providers ?? []) {
     const now = overview.providers.find(({ name }) => name === before.name);
-    if (JSON.stringify(now) !== JSON.stringify(before)) forgetModels(before.name);
+    if (!isSame(now, before)) forgetModels(before.name);
   }
   useModels.setState({ overview, failure: null });
 }

@@ -1,5 +1,7 @@
 /** What a node shows of the run. Each reads its own entry only, so an event draws one node again, not all. */
-import { counted, duration, spending, spendingInFull } from "./figures";
+
+import { counted } from "../ui/counted";
+import { duration, spending, spendingInFull } from "./figures";
 import { Progress } from "./parts";
 import { leadingStep } from "./paths";
 import { isReused, secondsOf, usageOf } from "./run";
@@ -12,10 +14,6 @@ const useNodeRun = (id: string) => useRuns(({ nodes }) => nodes.get(id));
 
 export function useNodeStatus(id: string): string | undefined {
   return useRuns(({ nodes }) => leadingStep(nodes.get(id)?.steps ?? [])?.status);
-}
-
-export function hasRunShown(id: string): boolean {
-  return useRuns.getState().nodes.has(id);
 }
 
 export function RunBadge({ id, isCompact }: { id: string; isCompact: boolean }) {

@@ -2,14 +2,12 @@ import { api, ok } from "../api/client";
 import { newSession } from "../chat/sessions";
 import { focusMessage } from "../chat/store";
 import type { Command } from "../commands/command";
-import { useFlow } from "../flow/store";
+import { hasFlow } from "../flow/store";
 import { openPanel } from "../shell/store";
 import { closePast } from "./past";
 import { play, resume, stop } from "./playing";
 import { canResume } from "./run";
 import { isBusy, lastRunId, liveTurn, shownRun, useRuns } from "./store";
-
-const hasFlow = () => useFlow.getState().name !== null;
 
 async function runAgain(id: string): Promise<void> {
   const { message, data } = await ok(api.GET("/api/runs/{run_id}", { params: { path: { run_id: id } } }));

@@ -1,7 +1,5 @@
+import { counted } from "../ui/counted";
 import type { Usage } from "./run";
-
-export const counted = (count: number, one: string, many = `${one}s`): string =>
-  `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 
 export function duration(seconds: number): string {
   if (seconds < 0.0005) return "<1 ms";
@@ -13,7 +11,7 @@ export function duration(seconds: number): string {
 
 const DOLLARS = { style: "currency", currency: "USD" } as const;
 
-export const price = (cost: number): string =>
+const price = (cost: number): string =>
   cost.toLocaleString("en", cost > 0 && cost < 0.1 ? { ...DOLLARS, maximumSignificantDigits: 2 } : DOLLARS);
 
 /** Tokens and cost, as far as there are any. */

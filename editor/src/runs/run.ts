@@ -6,7 +6,7 @@ export type StepStatus = Schemas["NodeResult"]["status"];
 export type Usage = Schemas["Usage"];
 
 /** Seconds on the run's own clock, which stands still during a pause. */
-export interface Span {
+interface Span {
   from: number;
   to: number | null;
 }

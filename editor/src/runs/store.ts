@@ -60,3 +60,7 @@ export function lastRunId(): string | null {
   const { past, current, newest } = useRuns.getState();
   return past ?? current ?? newest;
 }
+
+export function hasRunShown(id: string): boolean {
+  return useRuns.getState().nodes.has(id);
+}

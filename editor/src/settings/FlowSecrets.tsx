@@ -1,10 +1,11 @@
 import { type FormEvent, useEffect, useId, useState } from "react";
 import { api, messageOf, ok } from "../api/client";
+import { atFlow } from "../api/params";
 import type { Schemas } from "../api/types";
 import { saveNow } from "../flow/saving";
 import { useModels } from "../project/models";
 import { Button } from "../ui/Button";
-import { Section, Told } from "./parts";
+import { Section, Told } from "../ui/forms";
 import { useChange } from "./useChange";
 
 type Secret = Schemas["SecretState"];
@@ -26,7 +27,7 @@ export function FlowSecrets({ flow }: { flow: string }) {
   useEffect(() => {
     if (!overview) return;
     saveNow()
-      .then(() => ok(api.GET("/api/editor/flows/{flow}/secrets", { params: { path: { flow } } })))
+      .then(() => ok(api.GET("/api/editor/flows/{flow}/secrets", atFlow(flow))))
       .then(setSecrets, (error) => setFailure(messageOf(error)));
   }, [flow, overview]);
   if (secrets.length === 0 && !failure) return null;

@@ -2,7 +2,7 @@ import { type FormEvent, useState } from "react";
 import { api } from "../api/client";
 import { type Provider, useModels } from "../project/models";
 import { Button } from "../ui/Button";
-import { Entry, Told } from "./parts";
+import { Entry, Told } from "../ui/forms";
 import type { Change } from "./useChange";
 
 interface Props {

@@ -3,8 +3,9 @@ import { useState } from "react";
 import { api } from "../api/client";
 import { forgetModels, loadModels, type ModelList, type Provider, useModels } from "../project/models";
 import { Button, IconButton } from "../ui/Button";
+import { counted } from "../ui/counted";
+import { Told } from "../ui/forms";
 import { ProviderForm } from "./ProviderForm";
-import { Told } from "./parts";
 import { useChange } from "./useChange";
 
 const ROW = "flex flex-col gap-2 px-3 py-2";
@@ -89,8 +90,6 @@ function standing({ kind, is_connected, key }: Provider, list: ModelList | undef
   if (!is_connected) return "Not connected";
   if (kind === "local") return "No key. Downloaded on first use";
   if (!list) return "Asking for its models…";
-  const count = list.failure
-    ? "No list of models"
-    : `${list.models.length} model${list.models.length === 1 ? "" : "s"}`;
+  const count = list.failure ? "No list of models" : counted(list.models.length, "model");
   return key?.source ? `${count} · key in ${key.source === "file" ? ".env" : "the environment"}` : count;
 }

@@ -1,5 +1,5 @@
 import type { Command } from "../commands/command";
-import { useFlow } from "../flow/store";
+import { hasFlow } from "../flow/store";
 import { openSnippets } from "../snippets/store";
 import { openSettings } from "./store";
 
@@ -8,7 +8,7 @@ export const settingsCommands: Command[] = [
   {
     title: "Call this flow from code",
     keys: ["mod+;"],
-    isAvailable: () => useFlow.getState().name !== null,
+    isAvailable: hasFlow,
     run: openSnippets,
   },
 ];

@@ -5,7 +5,7 @@ import { forgetModels, showOverview } from "../project/models";
 
 type Asked = Parameters<typeof ok<Schemas["SettingsChanged"]>>[0];
 
-export interface Outcome {
+interface Outcome {
   notes: string[];
   failure: string | null;
 }

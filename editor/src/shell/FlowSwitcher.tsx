@@ -2,6 +2,7 @@ import { ChevronsUpDown, House, Plus } from "lucide-react";
 import { useFlow } from "../flow/store";
 import { loadProject, useProject } from "../project/project";
 import { Button } from "../ui/Button";
+import { counted } from "../ui/counted";
 import { reporting } from "../ui/toasts";
 import { askFor } from "./dialogs/store";
 import { Menu, MenuChoices, MenuItem, MenuLine } from "./Menu";
@@ -15,7 +16,7 @@ export function FlowSwitcher() {
     content: (
       <>
         <span className="flex-1 truncate">{name}</span>
-        {errors > 0 && <span className="pl-3 text-bad text-xs">{errors === 1 ? "1 error" : `${errors} errors`}</span>}
+        {errors > 0 && <span className="pl-3 text-bad text-xs">{counted(errors, "error")}</span>}
       </>
     ),
   }));

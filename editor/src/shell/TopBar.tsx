@@ -5,6 +5,7 @@ import { useProject } from "../project/project";
 import { SettingsButton } from "../settings/SettingsButton";
 import { SnippetsButton } from "../snippets/SnippetsButton";
 import { IconButton } from "../ui/Button";
+import { counted } from "../ui/counted";
 import { FlowHeading } from "./FlowHeading";
 import { FlowLink } from "./FlowLink";
 import { FlowMenu } from "./FlowMenu";
@@ -52,7 +53,7 @@ function ProjectAlert() {
   if (count === 0) return null;
   return (
     <FlowLink flow={null} className="ml-2 shrink-0 rounded-full bg-bad-soft px-2 py-0.5 font-medium text-bad text-xs">
-      {count === 1 ? "1 project problem" : `${count} project problems`}
+      {counted(count, "project problem")}
     </FlowLink>
   );
 }

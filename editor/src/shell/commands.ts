@@ -1,31 +1,34 @@
 import type { Command } from "../commands/command";
 import { saveNow } from "../flow/saving";
-import { useFlow } from "../flow/store";
+import { hasFlow, useFlow } from "../flow/store";
 import { askFor } from "./dialogs/store";
 import { openFlow } from "./navigation";
 import { setTheme } from "./preferences";
 import { openPanel, togglePalette, toggleSide, useShell } from "./store";
 
-const isAvailable = () => useFlow.getState().name !== null;
-
 function aboutFlow(title: string, kind: "rename" | "duplicate" | "delete" | "versions"): Command {
-  return { title, keys: [], isAvailable, run: () => askFor({ kind, flow: useFlow.getState().name as string }) };
+  return {
+    title,
+    keys: [],
+    isAvailable: hasFlow,
+    run: () => askFor({ kind, flow: useFlow.getState().name as string }),
+  };
 }
 
 export const shellCommands: Command[] = [
-  { title: "Save now", keys: ["mod+s"], isAvailable, run: saveNow },
+  { title: "Save now", keys: ["mod+s"], isAvailable: hasFlow, run: saveNow },
   { title: "New flow", keys: ["alt+n"], run: () => askFor({ kind: "new" }) },
-  { title: "Show all flows", keys: ["mod+o"], isAvailable, run: () => openFlow(null) },
+  { title: "Show all flows", keys: ["mod+o"], isAvailable: hasFlow, run: () => openFlow(null) },
   aboutFlow("Rename this flow", "rename"),
   aboutFlow("Duplicate this flow", "duplicate"),
   aboutFlow("Delete this flow", "delete"),
   aboutFlow("Show this flow's versions", "versions"),
-  { title: "Show or hide the node panel", keys: ["["], isAvailable, run: togglePalette },
-  { title: "Show or hide the chat panel", keys: ["]"], isAvailable, run: toggleSide },
+  { title: "Show or hide the node panel", keys: ["["], isAvailable: hasFlow, run: togglePalette },
+  { title: "Show or hide the chat panel", keys: ["]"], isAvailable: hasFlow, run: toggleSide },
   {
     title: "Show or hide the details",
     keys: ["mod+j"],
-    isAvailable,
+    isAvailable: hasFlow,
     run: () => openPanel.bottom(useShell.getState().bottom ? null : "problems"),
   },
   { title: "Use the light theme", keys: [], run: () => setTheme("light") },

@@ -1,18 +1,18 @@
 /** What can be done to a flow's file as a whole. */
+
 import { api, ok } from "../api/client";
+import { atFlow } from "../api/params";
 import type { FlowState, Schemas } from "../api/types";
 import { readFlow, settleFlow } from "../flow/saving";
-import { useFlow } from "../flow/store";
+import { isOpen, useFlow } from "../flow/store";
 import { loadProject } from "../project/project";
 import { toast } from "../ui/toasts";
 import { goTo, writeAddress } from "./navigation";
 
-const at = (flow: string) => ({ params: { path: { flow } } });
 const atVersion = (flow: string, id: string) => ({ params: { path: { flow, id } } });
-const isOpen = (flow: string) => useFlow.getState().name === flow;
 
-export const readText = async (flow: string) => (await ok(api.GET("/api/editor/flows/{flow}/text", at(flow)))).text;
-export const listVersions = (flow: string) => ok(api.GET("/api/editor/flows/{flow}/versions", at(flow)));
+export const readText = async (flow: string) => (await ok(api.GET("/api/editor/flows/{flow}/text", atFlow(flow)))).text;
+export const listVersions = (flow: string) => ok(api.GET("/api/editor/flows/{flow}/versions", atFlow(flow)));
 export const readVersion = (flow: string, id: string) =>
   ok(api.GET("/api/editor/flows/{flow}/versions/{id}", atVersion(flow, id)));
 
@@ -25,7 +25,7 @@ export function createFlow(body: Schemas["CreateFlowRequest"]): Promise<void> {
 
 export function renameFlow(flow: string, name: string): Promise<void> {
   return goTo(async () => {
-    const asked = api.POST("/api/editor/flows/{flow}/rename", { ...at(flow), body: { name } });
+    const asked = api.POST("/api/editor/flows/{flow}/rename", { ...atFlow(flow), body: { name } });
     const { named_by, ...renamed } = await ok(asked);
     warnOfCallers(flow, named_by);
     return isOpen(flow) ? renamed : null;
@@ -34,7 +34,7 @@ export function renameFlow(flow: string, name: string): Promise<void> {
 
 export function deleteFlow(flow: string): Promise<void> {
   return goTo(async () => {
-    warnOfCallers(flow, (await ok(api.DELETE("/api/editor/flows/{flow}", at(flow)))).named_by);
+    warnOfCallers(flow, (await ok(api.DELETE("/api/editor/flows/{flow}", atFlow(flow)))).named_by);
     return null;
   }, "replace");
 }

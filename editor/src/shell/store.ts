@@ -3,7 +3,7 @@ import { create } from "zustand";
 import type { Point } from "../api/types";
 import type { End } from "../flow/ports";
 import { isEditable } from "../flow/store";
-import { hasRunShown } from "../runs/OnNode";
+import { hasRunShown } from "../runs/store";
 
 export type SidePanel = "chat" | "runs" | "tests";
 export type BottomPanel = "problems" | "node" | "timeline";

@@ -2,8 +2,9 @@ import { useEffect, useState } from "react";
 import { api, messageOf, ok } from "../api/client";
 import type { Schemas } from "../api/types";
 import { useFlow } from "../flow/store";
-import { Entry, Section, Told } from "../settings/parts";
+import { isError } from "../problems/isError";
 import { Dialog } from "../ui/Dialog";
+import { Entry, Section, Told } from "../ui/forms";
 import { Tabs } from "../ui/Tabs";
 import { CodeSample } from "./CodeSample";
 import { closeSnippets, useSnippets } from "./store";
@@ -13,7 +14,7 @@ const ADDRESS = /^https?:\/\/\S+$/;
 
 export function SnippetsDialog({ flow }: { flow: string }) {
   const server = useSnippets((state) => state.server);
-  const hasErrors = useFlow((state) => state.analysis.problems.some(({ severity }) => severity === "error"));
+  const hasErrors = useFlow((state) => state.analysis.problems.some(isError));
   const { snippets, failure } = useSnippetsFor(flow, server.trim());
   const [title, setTitle] = useState<string>();
   const shown = snippets.find((snippet) => snippet.title === title) ?? snippets[0];

@@ -1,10 +1,8 @@
 import type { Command } from "../commands/command";
-import { useFlow } from "../flow/store";
+import { hasFlow } from "../flow/store";
 import { shownRun } from "../runs/store";
 import { openPanel } from "../shell/store";
 import { askToSave, canSave, runTests, useTests } from "./store";
-
-const hasFlow = () => useFlow.getState().name !== null;
 
 function savable() {
   const run = shownRun();

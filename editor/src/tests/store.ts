@@ -1,13 +1,15 @@
 /** The open flow's cases, and what came of running them. */
+
 import { create } from "zustand";
 import { api, messageOf, ok } from "../api/client";
+import { atFlow } from "../api/params";
 import type { Schemas } from "../api/types";
 import { saveNow } from "../flow/saving";
-import { useFlow } from "../flow/store";
+import { isOpen, useFlow } from "../flow/store";
 import type { Run } from "../runs/run";
 import { openPanel } from "../shell/store";
 
-export type Outcome = Schemas["CaseOutcome"];
+type Outcome = Schemas["CaseOutcome"];
 
 interface Tests {
   listing: Schemas["FlowTests"] | null;
@@ -33,9 +35,6 @@ useFlow.subscribe((now, before) => {
   else if (now.revision !== before.revision && useTests.getState().outcomes.size) useTests.setState({ isStale: true });
 });
 
-const at = (flow: string) => ({ params: { path: { flow } } });
-const isOpen = (flow: string) => useFlow.getState().name === flow;
-
 /** Results hold for one text of the file only. */
 function list(listing: Schemas["FlowTests"]): void {
   const isSame = useTests.getState().listing?.revision === listing.revision;
@@ -46,7 +45,7 @@ export async function loadTests(): Promise<void> {
   const flow = useFlow.getState().name;
   if (flow === null) return;
   try {
-    const listing = await ok(api.GET("/api/editor/flows/{flow}/tests", at(flow)));
+    const listing = await ok(api.GET("/api/editor/flows/{flow}/tests", atFlow(flow)));
     if (!isOpen(flow)) return;
     list(listing);
     useTests.setState({ trouble: null });
@@ -65,7 +64,7 @@ export async function runTests(name?: string): Promise<void> {
   try {
     if (!(await saveNow())) throw new Error(`The flow could not be saved. ${useFlow.getState().failure}`);
     const { revision } = useFlow.getState();
-    const ran = await ok(api.POST("/api/editor/flows/{flow}/tests/run", { ...at(flow), body: { case: name } }));
+    const ran = await ok(api.POST("/api/editor/flows/{flow}/tests/run", { ...atFlow(flow), body: { case: name } }));
     if (!isWanted()) return;
     list(ran.tests);
     const { outcomes, unreached, isStale } = useTests.getState();
@@ -91,6 +90,6 @@ export const askToSave = (saving: Run | null) => useTests.setState({ saving });
 /** The new case is run at once, to show that it holds. */
 export async function saveAsTest(run: Run, name: string): Promise<void> {
   const flow = useFlow.getState().name as string;
-  list(await ok(api.POST("/api/editor/flows/{flow}/tests", { ...at(flow), body: { run_id: run.id, name } })));
+  list(await ok(api.POST("/api/editor/flows/{flow}/tests", { ...atFlow(flow), body: { run_id: run.id, name } })));
   void runTests(name);
 }

@@ -1,16 +1,12 @@
 import { useState } from "react";
+import { freeName } from "../../flow/edits";
 import { useProject } from "../../project/project";
 import { Dialog } from "../../ui/Dialog";
 import { createFlow, renameFlow } from "../flowFiles";
 import { ActionForm } from "./ActionForm";
 import { closeDialog, type NameRequest } from "./store";
 
-function freeName(stem: string): string {
-  const taken = new Set(useProject.getState().flows.map(({ name }) => name));
-  let name = stem;
-  for (let count = 2; taken.has(name); count++) name = `${stem}_${count}`;
-  return name;
-}
+const unusedName = (stem: string) => freeName(stem, new Set(useProject.getState().flows.map(({ name }) => name)));
 
 function formFor(request: NameRequest) {
   if (request.kind === "new") {
@@ -18,7 +14,7 @@ function formFor(request: NameRequest) {
     return {
       title: example ? "New flow from an example" : "New flow",
       verb: "Create",
-      suggestion: freeName(example ?? "new_flow"),
+      suggestion: unusedName(example ?? "new_flow"),
       act: (name: string) => createFlow({ name, example }),
     };
   }
@@ -29,7 +25,7 @@ function formFor(request: NameRequest) {
   return {
     title: `Duplicate ${flow}`,
     verb: "Duplicate",
-    suggestion: freeName(`${flow}_copy`),
+    suggestion: unusedName(`${flow}_copy`),
     act: (name: string) => createFlow({ name, copy_of: flow }),
   };
 }

@@ -1,8 +1,8 @@
 import { onlySelected } from "../canvas/view";
 import type { Command } from "../commands/command";
 import { isEditable } from "../flow/store";
-import { play } from "../runs/playing";
-import { lastRunId } from "../runs/store";
+import { play } from "./playing";
+import { lastRunId } from "./store";
 
 function partialRun(title: string, keys: string[], only: boolean): Command {
   return {

@@ -1,5 +1,4 @@
 import { type ComponentProps, type ReactNode, useId } from "react";
-import type { Outcome } from "./useChange";
 
 export function Section({ title, hint, children }: { title: string; hint: string; children: ReactNode }) {
   return (
@@ -33,7 +32,7 @@ export function Entry({ label, hint, ...rest }: ComponentProps<"input"> & { labe
   );
 }
 
-export function Told({ notes = [], failure }: Partial<Outcome>) {
+export function Told({ notes = [], failure }: { notes?: string[]; failure?: string | null }) {
   const box = "wrap-anywhere whitespace-pre-wrap rounded-md px-2.5 py-1.5 text-xs";
   return (
     <>
