@@ -15,7 +15,7 @@ EDITOR_SOURCES := $(shell find editor/src editor/public -name '.*' -prune -o -pr
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: help run chat cluster test crash-test lint format editor editor-types reference constraints
+.PHONY: help run chat cluster test crash-test lint format editor editor-types reference surface constraints
 
 help:
 	@echo "make run          open the editor on the starter project, in ./starter"
@@ -28,6 +28,7 @@ help:
 	@echo "make editor       build the editor's page"
 	@echo "make editor-types write the editor's types of the API again"
 	@echo "make reference    write the node and error references and the flow schema again"
+	@echo "make surface      pin additions to the public names, flags, routes, nodes, keys and codes"
 	@echo "make constraints  pin the dependencies again; ARGS=--upgrade takes newer ones"
 
 run: $(VENV)/.ready-to-run $(BUNDLE)
@@ -72,6 +73,9 @@ reference: $(VENV)/.ready-to-develop
 	$(BIN)/python scripts/node_reference.py > docs/nodes.md
 	$(BIN)/python scripts/error_reference.py > docs/errors.md
 	$(BIN)/python scripts/schema_reference.py > docs/flow.schema.json
+
+surface: $(VENV)/.ready-to-develop
+	$(BIN)/python scripts/public_surface.py
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python $(BIN)/python --python-version 3.11 \
