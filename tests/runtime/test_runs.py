@@ -2,6 +2,8 @@
 
 import pytest
 
+import wirework
+from support.flows import flow, node
 from support.stored_runs import obeying, start, status_of
 from wirework.engine.run_states import RunRefused
 from wirework.engine.storage import Admission
@@ -17,6 +19,26 @@ async def test_the_last_thousand_finished_runs_are_kept_and_all_that_wait():
     assert await status_of(loaded, kept[0]) == "completed"
     assert (await loaded.aanswer(paused.run_id)).reply == "yes"
     assert (await (await start(loaded, "", Admission(key="k"))).result()).status == "completed"
+
+
+async def test_large_completed_runs_go_sooner_but_never_the_newest_nor_one_that_can_be_retried():
+    document = flow(
+        "start.data -> items; items -> each; each.item -> half; half -> each.result",
+        items=node("transform", value="{{ input['items'] }}"),
+        each=node("for_each"),
+        half=node("transform", value="{{ item / 2 }}"),
+    )
+    loaded = wirework.load(document)
+    failed = await loaded.arun(data={"items": ["text"]})
+    first, second, third = [await loaded.arun(data={"items": [2] * 4000}) for _ in range(3)]
+    with pytest.raises(RunRefused, match="There is no run"):
+        await status_of(loaded, first.run_id)
+    assert (await loaded.aresume(second.run_id)).nodes == second.nodes
+
+    largest = await loaded.arun(data={"items": [2] * 10_000})
+    with pytest.raises(RunRefused, match="There is no run"):
+        await status_of(loaded, third.run_id)
+    assert [await status_of(loaded, each.run_id) for each in (failed, largest)] == ["failed", "completed"]
 
 
 def test_the_blocking_calls_answer_and_resume():

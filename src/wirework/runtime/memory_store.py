@@ -30,6 +30,8 @@ from wirework.sdk.signals import Pending
 
 KEPT_RUNS = 1000
 """Of those that have finished."""
+KEPT_RECORDS = 10_000
+"""In all the completed runs together, so that large runs neither fill the memory nor slow garbage collection."""
 
 _QUEUED, _RUNNING = Outcome("queued"), Outcome("running")
 
@@ -66,6 +68,8 @@ class MemoryStore:
         self._runs: dict[str, _Kept] = {}
         self._admitted: dict[tuple[str, str | None], _Kept] = {}
         self._finished: dict[str, None] = {}
+        self._completed: dict[str, None] = {}
+        self._record_count = 0
         self._memories: dict[tuple[SessionKey, str], deque[tuple[Any, Secrets]]] = {}
         self._lines: dict[SessionKey, list[Future[None]]] = {}
 
@@ -155,14 +159,23 @@ class MemoryStore:
 
     def _end(self, kept: _Kept, outcome: Outcome) -> None:
         kept.outcome, kept.finished = outcome, time.time()
-        if outcome.status == "completed":
-            kept.keep_only_records()
         if outcome.status in run_states.FINISHED:
             self._finished[kept.info.run_id] = None
-            if len(self._finished) > KEPT_RUNS:
-                oldest = self._runs.pop(next(iter(self._finished)))
-                del self._finished[oldest.info.run_id]
-                self._admitted.pop((oldest.info.flow, oldest.admission.key), None)
+        if outcome.status == "completed":
+            kept.keep_only_records()
+            self._completed[kept.info.run_id] = None
+            self._record_count += len(kept.records)
+        while self._record_count > KEPT_RECORDS and len(self._completed) > 1:
+            self._forget(next(iter(self._completed)))
+        if len(self._finished) > KEPT_RUNS:
+            self._forget(next(iter(self._finished)))
+
+    def _forget(self, run_id: str) -> None:
+        kept = self._runs.pop(run_id)
+        del self._finished[run_id]
+        self._completed.pop(run_id, None)
+        self._record_count -= len(kept.records)
+        self._admitted.pop((kept.info.flow, kept.admission.key), None)
 
     def _join_line(self, session: SessionKey) -> Future[None]:
         ticket: Future[None] = Future()
