@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from harness import HERE, measure, peer_python, print_table, report_targets
 
-ROUNDS, PATIENCE_SECONDS, CRITICAL_MS = 3, 60, 300
+ROUNDS, PATIENCE_SECONDS = 5, 60
 CPU_CASES = {"Chain of 100": ("chain", 100), "Fan of 100": ("fan", 100), "Loop of 10,000": ("loop", 10_000)}
-CHAIN, UNEVEN = "Chain of 100", "Uneven branches, ms"
+CHAIN, UNEVEN, NO_ENGINE = "Chain of 100", "Uneven branches, ms", "No engine"
 GROWTH = {
     "Nodes": ("nodes", 100, 1_000, 10_000),
     "Loop items": ("items", 1_000, 10_000, 100_000),
@@ -45,16 +45,24 @@ def figure_of(engine: tuple, case: tuple[str, int], key: str) -> float | None:
 
 
 def beside_peers() -> Figures:
-    """The engines take turns at the chain, so that a busy spell on the machine does not fall on one of them."""
     known, figures = engines(), {}
-    for name, case in (*CPU_CASES.items(), (UNEVEN, ("uneven", 3))):
-        print(f"Measuring: {name}", file=sys.stderr)
-        key, count = "wall_ms" if name == UNEVEN else "cpu_us", ROUNDS if name == CHAIN else 1
-        rounds = [{label: figure_of(engine, case, key) for label, engine in known.items()} for _ in range(count)]
-        figures[name] = {label: min(filter(None, (each[label] for each in rounds)), default=None) for label in known}
+    for name, case in CPU_CASES.items():
+        figures[name] = lowest(known, case, "cpu_us", ROUNDS if name == CHAIN else 2)
+    figures[UNEVEN] = lowest({**known, NO_ENGINE: (sys.executable, "on_asyncio.py")}, ("uneven", 3), "wall_ms", 2)
     rows = [[label, *(cell(case[label]) for case in figures.values())] for label in known]
     print_table(["CPU µs a node or item", *figures], rows)
     return figures
+
+
+def lowest(known: dict[str, tuple], case: tuple[str, int], key: str, rounds: int) -> dict[str, float | None]:
+    """The engines take turns, so that a busy spell on the machine does not fall on one of them."""
+    print("Measuring:", *case, file=sys.stderr)
+    best = {label: figure_of(engine, case, key) for label, engine in known.items()}
+    for _ in range(rounds - 1):
+        for label, earlier in best.items():
+            if earlier is not None:
+                best[label] = min(earlier, figure_of(known[label], case, key) or earlier)
+    return best
 
 
 def cell(figure: float | None) -> str:
@@ -88,14 +96,18 @@ times = {
     )
 }
 steps = [later[key] / earlier[key] for found in grown.values() for earlier, later in pairwise(found) for key in later]
-slowest = max(figures[UNEVEN][ours] for ours in ("Wirework", "Wirework, SQLite"))
+critical = figures[UNEVEN][NO_ENGINE]
+late = {ours: figures[UNEVEN][ours] / critical - 1 for ours in ("Wirework", "Wirework, SQLite")}
 report_targets(
     {
         **{
             f"on the chain, {peer} costs {ratio:.1f} times as much as {ours}: at least {least}": ratio >= least
             for (ours, peer), (ratio, least) in times.items()
         },
-        "uneven branches end within 2% of the critical path": slowest <= CRITICAL_MS * 1.02,
+        **{
+            f"{ours} ends uneven branches {share:.1%} after the critical {critical:.1f} ms: within 2%": share <= 0.02
+            for ours, share in late.items()
+        },
         f"ten times the size costs at most {max(steps):.1f} times the CPU or memory: under 15": max(steps) < 15,
         "unwrapping 10,000 characters takes under 1 ms": grown["Characters to unwrap"][1]["cpu_ms"] < 1,
     }
