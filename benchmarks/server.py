@@ -35,15 +35,25 @@ def streamed_faults(server: Server, model: ModelServer) -> tuple[int, int]:
     return errors, sum(turn != (message, message) for turn, message in zip(turns, messages, strict=True)) - errors
 
 
+def seconds_to_start(arguments: list, env: dict[str, str]) -> float:
+    with contextlib.ExitStack() as stack:
+        return Server(stack, arguments, env).seconds_until_healthy()
+
+
 # So that the servers end with it.
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 with contextlib.ExitStack() as stack:
     project, model = Path(stack.enter_context(tempfile.TemporaryDirectory())), stack.enter_context(ModelServer())
     write_project(project)
     env = {"PATH": os.environ["PATH"], "WIREWORK_API_KEY": KEY, **NO_TELEMETRY, **model.env}
-    ours = Server(stack, ["-m", "wirework", "serve", project, "--port", "0"], env)
-    ready, ready_cpu, ready_memory = ours.seconds_until_healthy(), ours.cpu(), ours.memory()
-    servers = {"A bare FastAPI route": Server(stack, [HERE / "serving/bare.py"], env), "Wirework": ours}
+    commands = {
+        "A bare FastAPI route": [HERE / "serving/bare.py"],
+        "Wirework": ["-m", "wirework", "serve", project, "--port", "0"],
+    }
+    starts = [[seconds_to_start(command, env) for command in commands.values()] for _ in range(ROUNDS)]
+    servers = {name: Server(stack, command, env) for name, command in commands.items()}
+    ours = servers["Wirework"]
+    ready_memory = ours.memory()
     for server in servers.values():
         server.load(ROUND_SIZE, CONNECTIONS)
     memory, rounds = [ours.memory()], []
@@ -56,6 +66,7 @@ with contextlib.ExitStack() as stack:
 
 medians = [[statistics.median(figure) for figure in zip(*own, strict=True)] for own in zip(*rounds, strict=True)]
 (bare_rate, bare_cpu), (our_rate, _) = medians
+bare_ready, ready = map(statistics.median, zip(*starts, strict=True))
 print_table(
     ["Server", "Requests a second", "Ratio", "CPU µs a request", "Ratio by CPU"],
     [
@@ -66,7 +77,8 @@ print_table(
 print_table(
     ["Wirework", "Figure"],
     [
-        ["Ready", f"{ready:.1f} s ({ready_cpu:.1f} s of CPU), {ready_memory:.0f} MB"],
+        ["Ready", f"{ready:.1f} s, {ready / bare_ready:.1f} times the peer's, {ready_memory:.0f} MB"],
+        ["Ready for the first time", f"{starts[0][1]:.1f} s"],
         [f"MB after the warm-up, and each {ROUND_SIZE:,} runs more", ", ".join(f"{size:.0f}" for size in memory)],
         [f"{STREAMS} streamed turns at once", f"{errors} errors, {mixed} mixed replies, {streaming_memory:.0f} MB"],
     ],

@@ -19,6 +19,11 @@ async def run(flow: str, body: Asked):
     return {"flow": flow, "reply": f"Hello, {body.message}"}
 
 
+@app.get("/healthz")
+async def health():
+    return {}
+
+
 listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
 listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 print(f"http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
