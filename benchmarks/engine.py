@@ -9,7 +9,12 @@ from itertools import pairwise
 from harness import HERE, measure, peer_python, print_table, report_targets
 
 ROUNDS, PATIENCE_SECONDS = 5, 60
-CPU_CASES = {"Chain of 100": ("chain", 100), "Fan of 100": ("fan", 100), "Loop of 10,000": ("loop", 10_000)}
+CPU_CASES = {
+    "Chain of 3": ("chain", 3),
+    "Chain of 100": ("chain", 100),
+    "Fan of 100": ("fan", 100),
+    "Loop of 10,000": ("loop", 10_000),
+}
 CHAIN, UNEVEN, NO_ENGINE = "Chain of 100", "Uneven branches, ms", "No engine"
 GROWTH = {
     "Nodes": ("nodes", 100, 1_000, 10_000),
