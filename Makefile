@@ -45,6 +45,8 @@ cluster: $(VENV)/.ready-to-develop
 
 test: $(VENV)/.ready-to-develop $(BUNDLE)
 	@scripts/install_programs.sh $(VENV)
+	@# The tests start hundreds of processes, and where Python may not write bytecode each would compile the source.
+	@$(BIN)/python -m compileall -q src/wirework tests/support
 	$(if $(ARGS),,$(NPM) test)
 	$(BIN)/pytest -n 2 $(ARGS)
 

@@ -37,7 +37,7 @@ class Memory:
     async def _earlier(self) -> list[ChatMessage]:
         if self._kind == "none" or self._turns == 0 or (self._kind == "own" and self._context.is_nested):
             return []
-        if self._kind == "conversation" or self._context.turn.has_caller_history:
+        if self._kind == "conversation" or self._context.services.has_caller_history:
             return _read_messages(await self._context.conversation(self._turns))
         if not self._context.has_memory:
             return []

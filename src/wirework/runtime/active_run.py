@@ -123,15 +123,7 @@ class ActiveRun:
 
     async def _take_turn(self) -> Outcome:
         info, request = self.info, self.info.request
-        turn = Turn(
-            request.message,
-            request.data,
-            request.session,
-            request.user,
-            info.run_id,
-            iso_time(info.started),
-            has_caller_history=request.history is not None,
-        )
+        turn = Turn(request.message, request.data, request.session, request.user, info.run_id, iso_time(info.started))
         await self._held.wait_for_session()
         self._run.emit("run_started", None, {"flow": info.flow})
         return await run_turn(self.plan, turn, self._run)

@@ -19,6 +19,7 @@ class ProjectServices:
         self.root: Path = project.root
         self.settings = project.settings
         self.default_model = info.request.model
+        self.has_caller_history = info.request.history is not None
         self._variables = project.variables
         self._store = store
         self._info = info

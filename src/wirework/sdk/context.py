@@ -21,8 +21,6 @@ class Turn:
     user: str | None
     run_id: str
     now: str
-    has_caller_history: bool = False
-    """The caller sent the earlier messages along, and they replace every memory for this turn."""
 
 
 class Context(Protocol):

@@ -36,6 +36,10 @@ class Services(Protocol):
     @property
     def default_model(self) -> str | None: ...
 
+    @property
+    def has_caller_history(self) -> bool:
+        """The caller sent the earlier messages along, and they replace every memory for this turn."""
+
     def variable(self, name: str) -> str | None:
         """A setting that is no secret, from the environment, then `.env`."""
 
