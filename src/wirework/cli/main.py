@@ -1,5 +1,7 @@
 """The `wirework` command: its table of commands, and how each way of ending is reported."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -50,6 +52,7 @@ COMMANDS = (
 )
 
 _INTERRUPTED = 130  # what Typer makes of a KeyboardInterrupt
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for command in COMMANDS:
@@ -74,6 +77,9 @@ def _wirework(
 
 
 def main() -> NoReturn:
+    # Walking all that was imported, as it loads and again at exit, would take a third of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, raise_terminated)
     try:
         sys.exit(_dispatch(sys.argv[1:] or ["--help"]))
