@@ -48,7 +48,7 @@ test: $(VENV)/.ready-to-develop $(BUNDLE)
 	@# The tests start hundreds of processes, and where Python may not write bytecode each would compile the source.
 	@$(BIN)/python -m compileall -q src/wirework tests/support
 	$(if $(ARGS),,$(NPM) test)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 crash-test: $(VENV)/.ready-to-develop
 	CRASH_ROUNDS=$(or $(CRASH_ROUNDS),200) $(BIN)/pytest -s tests/e2e/test_crash.py $(ARGS)

@@ -1,7 +1,14 @@
+import gc
+
 import pytest
 
 from support.model_server import ModelServer
 from support.programs import require
+
+
+def pytest_collection_finish():
+    """So that the garbage collector does not walk every imported library again and again."""
+    gc.freeze()
 
 
 @pytest.fixture
