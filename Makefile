@@ -15,12 +15,13 @@ EDITOR_SOURCES := $(shell find editor/src editor/public -name '.*' -prune -o -pr
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: help run chat cluster test crash-test lint format editor editor-types reference surface constraints
+.PHONY: help run chat cluster programs test crash-test lint format editor editor-types reference surface constraints
 
 help:
 	@echo "make run          open the editor on the starter project, in ./starter"
 	@echo "make chat         chat with the starter flow in the terminal"
 	@echo "make cluster      serve the starter project on PostgreSQL, Temporal and two workers"
+	@echo "make programs     install the browser and the servers that the tests need"
 	@echo "make test         run the tests; ARGS='tests/cli -x' goes to pytest"
 	@echo "make crash-test   kill and resume 200 runs; CRASH_ROUNDS sets another number"
 	@echo "make lint         check style, types and the layers of imports"
@@ -43,8 +44,10 @@ cluster: $(VENV)/.ready-to-develop
 	@test -d $(PROJECT) || { $(BIN)/wirework init $(PROJECT) && echo; }
 	@$(BIN)/python scripts/cluster.py $(PROJECT) $(ARGS)
 
-test: $(VENV)/.ready-to-develop $(BUNDLE)
+programs: $(VENV)/.ready-to-develop
 	@scripts/install_programs.sh $(VENV)
+
+test: programs $(BUNDLE)
 	@# The tests start hundreds of processes, and where Python may not write bytecode each would compile the source.
 	@$(BIN)/python -m compileall -q src/wirework tests/support
 	$(if $(ARGS),,$(NPM) test)

@@ -35,13 +35,15 @@ from_conda_forge() {
 
 has_chromium() {
     local name
-    for name in "${CHROMIUM:-chromium}" chromium chromium-browser google-chrome; do
+    for name in "${CHROMIUM:-chromium}" chromium-headless-shell chromium chromium-browser google-chrome; do
         "$name" --version >/dev/null 2>&1 && return
     done
     return 1
 }
 
 install_chromium() {
+    # The shell has no windows to draw, which takes a third off the editor's tests.
+    from_apt chromium-headless-shell fonts-dejavu-core && has_chromium && return
     from_apt chromium fonts-dejavu-core && has_chromium && return
     "$venv/bin/playwright" install --no-shell chromium || return
     local where='from playwright.sync_api import sync_playwright

@@ -1,6 +1,7 @@
 """A server on the SDK's MCPServer. With the argument `http` it prints a loopback port and serves there."""
 
 import asyncio
+import gc
 import os
 import socket
 import subprocess
@@ -105,6 +106,8 @@ def guarded(app):
 
 
 record("pids", os.getpid())
+# Its exit is then quick, and the tests wait for many.
+gc.freeze()
 if sys.argv[1:] == ["http"]:
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
