@@ -17,4 +17,5 @@ def require(*names):
 
 def require_chromium():
     """`CHROMIUM` names the browser, if it is not on the path."""
-    return require(os.environ.get("CHROMIUM"), "chromium-headless-shell", "chromium-browser", "google-chrome", "chromium")
+    names = "chromium-headless-shell", "chromium-browser", "google-chrome", "chromium"
+    return require(os.environ.get("CHROMIUM"), *names)
