@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -24,21 +25,17 @@ def call(*command, cwd, succeeds=True, **env):
     return done.stdout + done.stderr
 
 
-def add_private_files(folder):
-    """Those that using the examples leaves behind."""
-    for name in PRIVATE:
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text("PRIVATE=1\n")
-
-
 @pytest.fixture
 def source(tmp_path):
+    """With the private files that using the examples leaves behind."""
     folder = tmp_path / "source"
     for name in call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
-    add_private_files(folder)
+    for name in PRIVATE:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("PRIVATE=1\n")
     return folder
 
 
@@ -70,21 +67,22 @@ def assert_serves_the_editor(venv, source, monkeypatch):
             assert {example["name"] for example in project["examples"]} == examples
 
 
-def test_the_sdists_files_installed_from_a_git_url_serve_the_editor(tmp_path, source, monkeypatch):
-    """One build for both ways in, since it takes a minute."""
-    call(UV, "build", "--sdist", "--python", sys.executable, "--out-dir", tmp_path / "dist", cwd=source)
-    with tarfile.open(*tmp_path.glob("dist/*.tar.gz")) as archive:
+def test_a_wheel_built_from_the_sdist_serves_the_editor(tmp_path, source, monkeypatch):
+    call(UV, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", cwd=source)
+    (sdist,), (wheel,) = tmp_path.glob("dist/*.tar.gz"), tmp_path.glob("dist/*.whl")
+    with tarfile.open(sdist) as archive:
         assert [name for name in archive.getnames() if name.endswith(PRIVATE)] == []
-        archive.extractall(tmp_path / "unpacked", filter="data")
-    (unpacked,) = tmp_path.glob("unpacked/*")
-    add_private_files(unpacked)
+    with zipfile.ZipFile(wheel) as archive:
+        assert "wirework/editing/examples_data/handbook/leave.md" in archive.namelist()
+    assert not (source / "editor/node_modules").exists() and not (source / "src/wirework/server/editor/bundle").exists()
+    assert_serves_the_editor(install(tmp_path, wheel, PATH=""), source, monkeypatch)
+
+
+def test_an_install_from_a_git_url_serves_the_editor(tmp_path, source, monkeypatch):
     settings = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
     for arguments in (("init",), ("add", "--force", "."), ("commit", "--no-verify", "--message", "Everything")):
-        call("git", *settings, *arguments, cwd=unpacked)
-    venv = install(tmp_path, f"git+{unpacked.as_uri()}")
-    shutil.rmtree(unpacked)
-    assert list(venv.glob("lib/*/site-packages/wirework/editing/examples_data/handbook/leave.md")) != []
-    assert_serves_the_editor(venv, source, monkeypatch)
+        call("git", *settings, *arguments, cwd=source)
+    assert_serves_the_editor(install(tmp_path, f"git+{source.as_uri()}"), source, monkeypatch)
 
 
 def test_without_node_a_wheel_is_refused_and_an_editable_install_says_what_to_build(tmp_path, source, monkeypatch):
