@@ -1,5 +1,5 @@
 /** Which conversation the chat shows. The server keeps its turns, and the browser only its name. */
-import { useFlow } from "../flow/store";
+import { isOpen, useFlow } from "../flow/store";
 import { listRuns } from "../runs/listing";
 import { listedRun } from "../runs/run";
 import { putRun, runAt, useRuns } from "../runs/store";
@@ -23,8 +23,7 @@ export async function reopenChat(): Promise<void> {
   const session = kept.get("session");
   const opening = session ? openSession({ session, user: kept.get("user") }) : enter(freshSession());
   const [{ items }] = await Promise.all([listRuns({ flow, limit: 1 }), opening]);
-  if (useFlow.getState().name === flow)
-    useRuns.setState(({ newest }) => ({ newest: newest ?? items[0]?.run_id ?? null }));
+  if (isOpen(flow)) useRuns.setState(({ newest }) => ({ newest: newest ?? items[0]?.run_id ?? null }));
 }
 
 export function newSession(): void {

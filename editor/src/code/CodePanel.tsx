@@ -7,6 +7,7 @@ import { callbackKind, kindOfPort, withSignature } from "../flow/callbacks";
 import { withField } from "../flow/edits";
 import { nodeAt } from "../flow/ports";
 import { change, isEditable, shown, useFlow } from "../flow/store";
+import { isError } from "../problems/isError";
 import { nodeType, useCatalogue } from "../project/catalogue";
 import { useShell } from "../shell/store";
 import { Dialog } from "../ui/Dialog";
@@ -42,8 +43,7 @@ function FieldEditor({ node, field }: { node: GraphNode; field: Field }) {
   const problems = useMemo(
     () =>
       all.filter(
-        (each) =>
-          each.node === node.id && (each.field === field.id || (isCallback && !each.edge && each.severity === "error")),
+        (each) => each.node === node.id && (each.field === field.id || (isCallback && !each.edge && isError(each))),
       ),
     [all, node.id, field.id, isCallback],
   );
@@ -86,7 +86,7 @@ function fillEmptyCallback(id: string): void {
 }
 
 function ProblemLine({ problem }: { problem: Problem }) {
-  const [Icon, colour] = problem.severity === "error" ? [CircleAlert, "text-bad"] : [TriangleAlert, "text-warn"];
+  const [Icon, colour] = isError(problem) ? [CircleAlert, "text-bad"] : [TriangleAlert, "text-warn"];
   return (
     <p className={`flex gap-1.5 ${colour}`}>
       <Icon size={14} aria-hidden className="mt-0.5 shrink-0" />

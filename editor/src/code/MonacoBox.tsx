@@ -1,5 +1,6 @@
 import { useEffect, useEffectEvent, useRef } from "react";
 import type { Problem } from "../api/types";
+import { isError } from "../problems/isError";
 import { monaco } from "./monaco";
 
 export interface MonacoProps {
@@ -79,7 +80,7 @@ function markerOf(problem: Problem, model: monaco.editor.ITextModel): monaco.edi
   const line = Math.min(problem.field_line, model.getLineCount());
   return {
     message: problem.message,
-    severity: problem.severity === "error" ? monaco.MarkerSeverity.Error : monaco.MarkerSeverity.Warning,
+    severity: isError(problem) ? monaco.MarkerSeverity.Error : monaco.MarkerSeverity.Warning,
     startLineNumber: line,
     startColumn: model.getLineFirstNonWhitespaceColumn(line) || 1,
     endLineNumber: line,

@@ -6,7 +6,7 @@ import { middleOfView } from "../canvas/camera";
 import { layOut } from "../canvas/layout";
 import { select, selectedNodes, useView } from "../canvas/view";
 import { rounded, withAdded, without, withPositions } from "../flow/edits";
-import { change, shown, useFlow } from "../flow/store";
+import { change, isOpen, shown, useFlow } from "../flow/store";
 import { pointerInFlow } from "./pointer";
 
 const NUDGE = 40;
@@ -38,7 +38,7 @@ export async function copy(): Promise<void> {
 export async function cut(): Promise<void> {
   const [{ name }, ids] = [useFlow.getState(), copyable().map(({ id }) => id)];
   await copy();
-  if (useFlow.getState().name === name) change((graph) => without(graph, ids));
+  if (isOpen(name)) change((graph) => without(graph, ids));
 }
 
 /** `given` is the text of a paste event. Without one, the browser may ask for leave to read the clipboard. */
@@ -59,7 +59,7 @@ async function insert(source: string | Promise<string>, at?: Point): Promise<voi
   const { name } = useFlow.getState();
   const text = await source;
   if (!text.trim()) throw new Error("The clipboard holds no text. Copy some nodes first.");
-  while (useFlow.getState().name === name) {
+  while (isOpen(name)) {
     const { graph } = useFlow.getState();
     const { nodes, edges } = await ok(api.POST("/api/editor/paste", { body: { graph, text } }));
     // After another edit, the new ids may no longer be free.

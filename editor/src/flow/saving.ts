@@ -3,7 +3,7 @@ import { api, hasCode, messageOf, ok } from "../api/client";
 import { isSame } from "../api/isSame";
 import { atFlow } from "../api/params";
 import type { FlowState } from "../api/types";
-import { isTyping, showFlow, useFlow } from "./store";
+import { isOpen, isTyping, showFlow, useFlow } from "./store";
 
 const TYPING_DELAY_MS = 400;
 
@@ -73,7 +73,7 @@ export function settleFlow(next: (isKept: boolean) => Promise<FlowState | null>)
 async function save(): Promise<void> {
   const { name, graph, revision } = useFlow.getState();
   if (name === null) return;
-  const isStillOpen = () => useFlow.getState().name === name && useFlow.getState().revision === revision;
+  const isStillOpen = () => isOpen(name) && useFlow.getState().revision === revision;
   try {
     const body = { graph, base_revision: revision };
     const saved = await ok(api.PUT("/api/editor/flows/{flow}", { params: { path: { flow: name } }, body }));

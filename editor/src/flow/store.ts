@@ -54,7 +54,7 @@ export const isEditable = (state: FlowStore = useFlow.getState()): boolean =>
   state.name !== null && state.isReadable && state.snapshot === null;
 
 export const hasFlow = (): boolean => useFlow.getState().name !== null;
-export const isOpen = (flow: string): boolean => useFlow.getState().name === flow;
+export const isOpen = (flow: string | null): boolean => useFlow.getState().name === flow;
 export const isTyping = (): boolean => typing !== null;
 
 /** Show a flow as the server read it, or none. Unsaved edits and the undo history are dropped. */

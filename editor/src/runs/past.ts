@@ -1,7 +1,7 @@
 /** Past runs on the canvas, drawn as the flow was then. */
 import { api, ok } from "../api/client";
 import { fitAll } from "../canvas/camera";
-import { type Drawing, showSnapshot, useFlow } from "../flow/store";
+import { type Drawing, isOpen, showSnapshot, useFlow } from "../flow/store";
 import { openPanel, useShell } from "../shell/store";
 import type { Run } from "./run";
 import { putRun, runAt, useRuns } from "./store";
@@ -20,7 +20,7 @@ export async function openPast(run: Run): Promise<void> {
   const flow = useFlow.getState().name;
   wanted = run.id;
   const drawing = await drawingOf(run.id);
-  if (wanted !== run.id || useFlow.getState().name !== flow) return;
+  if (wanted !== run.id || !isOpen(flow)) return;
   if (!runAt(run.id)) putRun(run);
   showSnapshot(drawing);
   useRuns.setState({ past: run.id, chosen: null });

@@ -1,6 +1,8 @@
 /** Starting, answering, resuming and stopping runs. */
+
 import { ApiError, api, messageOf, ok } from "../api/client";
 import { eventBatches } from "../api/events";
+import { atFlow } from "../api/params";
 import type { Schemas } from "../api/types";
 import { useChat } from "../chat/store";
 import { saveNow } from "../flow/saving";
@@ -34,7 +36,7 @@ export async function play(request: PlayRequest): Promise<boolean> {
     if (!(await saveNow())) throw new ApiError("unsaved", `The flow could not be saved. ${useFlow.getState().failure}`);
     const reader = new AbortController();
     const body = { ...request, ...(request.from_run ? {} : session), stream: true };
-    const options = { params: { path: { flow } }, body, parseAs: "stream", signal: reader.signal } as const;
+    const options = { ...atFlow(flow), body, parseAs: "stream", signal: reader.signal } as const;
     const batches = eventBatches<RunEvent>((await ok(api.POST("/api/editor/flows/{flow}/runs", options))) ?? null);
     const first: RunEvent[] = (await batches.next()).value ?? [];
     if (!first[0]) throw new Error("The server ended the run's events before the first.");
