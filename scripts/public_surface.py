@@ -68,11 +68,13 @@ def _facts_of(name: str, exported: Any) -> Iterator[str]:
         yield from _parameters(name, exported)
 
 
-def _members(name: str, kind: type) -> Iterator[str]:
+def public_members(kind: type) -> set[str]:
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    for member in sorted({*vars(kind), *fields}):
-        if member.startswith("_"):
-            continue
+    return {member for member in (*vars(kind), *fields) if not member.startswith("_")}
+
+
+def _members(name: str, kind: type) -> Iterator[str]:
+    for member in public_members(kind):
         found = getattr(kind, member, None)
         yield f"{name}.{member}" + " is async" * inspect.iscoroutinefunction(found)
         if inspect.isfunction(found) or inspect.ismethod(found):

@@ -1,11 +1,12 @@
 """What docs/custom-nodes.md says is public."""
 
-import dataclasses
 import re
 
 import pytest
 
 import wirework
+from public_surface import public_members
+from support.flows import flow, node
 from support.pages import ROOT, blocks
 from wirework.sdk.context import Turn
 from wirework.sdk.signals import Answer
@@ -19,8 +20,7 @@ SHOWN = [wirework.Context, wirework.FlowUnit, wirework.PortDefinition, wirework.
 @pytest.mark.parametrize("kind", [*SHOWN, KnownFields, wirework.FieldProblem])
 def test_the_page_names_every_member(kind):
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", (ROOT / PAGE).read_text(encoding="utf-8"), re.DOTALL))
-    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    members = {name for name in (*vars(kind), *fields) if not name.startswith("_") and not hasattr(dict, name)}
+    members = {name for name in public_members(kind) if not hasattr(dict, name)}
     assert members - set(re.findall(r"\w+", code)) == set()
 
 
@@ -28,12 +28,7 @@ def test_the_provided_function_is_an_agents_tool():
     [block] = [block for block in blocks("python", page=PAGE) if "provide" in block.text]
     names = {}
     exec(block.text, names)
-    nodes = [
-        {"id": "start", "type": "user_input"},
-        {"id": "shop", "type": "agent"},
-        {"id": "prices", "type": "prices", "data": {"table": {"tea": 2.5}}},
-    ]
     model = ScriptedModel({"tool": "price_of", "args": {"item": "tea"}}, "Done.")
-    document = {"nodes": nodes, "edges": ["start -> shop", "prices -> shop"]}
+    document = flow("start -> shop; prices -> shop", shop=node("agent"), prices=node("prices", table={"tea": 2.5}))
     assert wirework.load(document, nodes=[names["Prices"]], script=model).run("Tea?").reply == "Done."
     assert model.requests[-1]["messages"][-1]["content"] == "2.5"
