@@ -78,6 +78,10 @@ class Other:
     """Another process, which runs `code` with `url` and the names of this module."""
 
     def __init__(self, store_url, code):
+        self._postgres = store_url if store_url.startswith("postgresql") else None
+        self._name = os.urandom(8).hex()
+        if self._postgres:
+            store_url += f"{'&' if '?' in store_url else '?'}application_name={self._name}"
         prelude = f"from support.stored_runs import *\nurl = {store_url!r}\n"
         environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
         self.process = subprocess.Popen([sys.executable, "-c", prelude + code], stdout=subprocess.PIPE, env=environment)
@@ -90,6 +94,19 @@ class Other:
         self.process.kill()
         self.process.wait()
         self.process.stdout.close()
+        if self._postgres:
+            self._wait_for_its_sessions_to_end()
+
+    def _wait_for_its_sessions_to_end(self):
+        """PostgreSQL lets go of a client's locks a moment after its socket has closed."""
+        # Imported here, as every other process loads this module.
+        import psycopg
+
+        from support.served import eventually
+
+        query = "SELECT FROM pg_stat_activity WHERE application_name = %s"
+        with psycopg.connect(self._postgres, autocommit=True) as connection:
+            eventually(lambda: connection.execute(query, [self._name]).rowcount == 0)
 
 
 def tell(value):
